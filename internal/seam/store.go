@@ -1,0 +1,105 @@
+// Package seam is the boundary between Baton's core and its stores.
+//
+// The core owns deadlines, renewal, retries and clean-up. A store only does
+// atomic steps on the queue of a name. Outcomes are values; an error means
+// that the outcome is unknown.
+package seam
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+)
+
+// Store describes where claims are kept. It holds no resources: each client
+// opens a [Driver] of its own from it.
+type Store struct {
+	open func(Env) (Driver, error)
+}
+
+// NewStore returns a Store that opens drivers with open, which must do no I/O.
+// Bad store options are reported from open, with [Invalidf].
+func NewStore(open func(Env) (Driver, error)) Store {
+	return Store{open: open}
+}
+
+// Open returns a new driver of s.
+func Open(s Store, env Env) (Driver, error) {
+	if s.open == nil {
+		return nil, Invalidf("the store is the zero value; make one with a package under store/")
+	}
+	return s.open(env)
+}
+
+// Env is what the core lends to a driver. Wake and WakeAll may submit steps,
+// so the driver must not hold a lock that Submit takes while it calls them.
+type Env struct {
+	// Log is never nil.
+	Log *slog.Logger
+
+	// Wake reports news of a claim; an unknown id is ignored. A positive token
+	// says that the store has durably granted the claim, and the core hands
+	// out the lease with no further step. Token 0 only asks for a [Poll], also
+	// of a claim that holds.
+	Wake func(id string, token int64)
+
+	// WakeAll asks for a Poll of every waiter, as wake-ups may have been lost.
+	WakeAll func()
+}
+
+// Driver is one client's access to a store. It is safe for concurrent use.
+//
+// The core stops waiting for a method when its context ends, so a method may
+// overrun, though it must return in the end.
+type Driver interface {
+	// Traits says how this kind of store differs from the others.
+	Traits() Traits
+
+	// Submit starts a step and returns without waiting for I/O.
+	Submit(step *Step)
+
+	// Mark moves the mark of claim.Name up to claim.Tick, and records claim.ID
+	// with it, atomically and only while the claim holds.
+	Mark(ctx context.Context, claim *Claim) (MarkResult, error)
+
+	// Forget drops the mark of a name, if there is one.
+	Forget(ctx context.Context, name string) error
+
+	// Read returns the live claims and the mark of a name. It sees every step
+	// and Mark that was acknowledged before the call.
+	Read(ctx context.Context, name string) (Queue, error)
+
+	// List yields each name that starts with the literal prefix and has live
+	// claims, in any order, reading in pages. It ends after an error.
+	List(ctx context.Context, prefix string) iter.Seq2[Queue, error]
+
+	// Evict removes any client's claim as Leave would, and reports whether it
+	// was there. A foreign holder is refused with a [Permanent] error.
+	Evict(ctx context.Context, name, id string) (bool, error)
+
+	// Ping checks that the store answers and accepts the credentials.
+	Ping(ctx context.Context) error
+
+	// Diagnose reads the server's version and settings. What the user may not
+	// read is left out, and is no error.
+	Diagnose(ctx context.Context) (Diagnosis, error)
+
+	// Close ends the driver's goroutines, subscriptions and sessions, waiting
+	// for them until ctx ends. It never closes a borrowed client. Steps that
+	// are submitted afterwards fail.
+	Close(ctx context.Context) error
+}
+
+// Traits are the fixed properties of a kind of store.
+type Traits struct {
+	// Sessions is set where a claim lasts as long as a session that other
+	// claims keep alive. The core then repeats a Leave until it is answered,
+	// and the driver answers it once the claim's session is over.
+	Sessions bool
+
+	// Unordered is set where waiters are not served in order of arrival.
+	Unordered bool
+
+	// NoSemaphore is set where a claim with a limit cannot be granted safely.
+	NoSemaphore bool
+}

@@ -1,0 +1,12 @@
+package storeurl
+
+import (
+	"errors"
+	"io"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+func openEtcd(string, Dialer) (seam.Store, io.Closer, error) {
+	return seam.Store{}, nil, errors.ErrUnsupported
+}
