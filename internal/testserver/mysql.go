@@ -1,0 +1,76 @@
+package testserver
+
+import (
+	"bytes"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+// MySQL is a running MariaDB or MySQL server.
+type MySQL struct {
+	Process *Process
+	Addr    string
+	Admin   Database // the database "mysql", as a user with every privilege
+	MariaDB bool
+}
+
+// StartMySQL runs a new MariaDB or MySQL server until the test ends. Each
+// setting is a name=value of my.cnf. The machine's option files are ignored.
+func StartMySQL(t T, settings ...string) *MySQL {
+	t.Helper()
+	program := Find(t, "mariadbd", "mysqld")
+	version, err := exec.Command(program, "--no-defaults", "--version").CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, version)
+	}
+	dir, port := TempDir(t, true), FreePort(t)
+	m := &MySQL{
+		Addr:    Addr(port),
+		Admin:   Database{Driver: "mysql", Addr: Addr(port), Name: "mysql", User: sqlUser, Password: sqlPassword},
+		MariaDB: bytes.Contains(version, []byte("MariaDB")),
+	}
+
+	// Servers that share a tmpdir delete each other's files as they start.
+	common := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir, "--skip-name-resolve"}
+	installer, installArgs := program, []string{"--initialize-insecure"}
+	if m.MariaDB {
+		installer, installArgs = Find(t, "mariadb-install-db", "mysql_install_db"), []string{"--skip-test-db"}
+	}
+	Run(t, Spec{Path: installer, Args: slices.Concat(common, installArgs), Dir: dir, Unprivileged: true})
+
+	args := slices.Concat(common, []string{
+		"--bind-address=127.0.0.1",
+		"--port=" + strconv.Itoa(port),
+		"--socket=" + filepath.Join(dir, "socket"),
+		"--pid-file=" + filepath.Join(dir, "pid"),
+		"--init-file=" + writeMySQLAccounts(t, dir),
+		"--character-set-server=utf8mb4",
+	})
+	if !m.MariaDB {
+		args = append(args, "--mysqlx=OFF") // it would listen on a fixed port
+	}
+	for _, setting := range settings {
+		args = append(args, "--"+setting)
+	}
+	m.Process = Start(t, Spec{Path: program, Args: args, Dir: dir, Unprivileged: true, Ready: m.Admin.ready})
+	return m
+}
+
+// NewDatabase creates an empty database. It is safe for concurrent use.
+func (m *MySQL) NewDatabase(t T) Database {
+	t.Helper()
+	return m.Admin.sibling(t)
+}
+
+// writeMySQLAccounts writes the statements that the server runs at each start.
+func writeMySQLAccounts(t T, dir string) string {
+	t.Helper()
+	return writeSQLConfig(t, dir, "accounts.sql",
+		fmt.Sprintf("CREATE USER IF NOT EXISTS '%s'@'%%' IDENTIFIED BY '%s';", sqlUser, sqlPassword),
+		fmt.Sprintf("GRANT ALL ON *.* TO '%s'@'%%' WITH GRANT OPTION;", sqlUser),
+		"ALTER USER 'root'@'localhost' ACCOUNT LOCK;", // it has no password
+	)
+}
