@@ -1,12 +1,15 @@
 package storeurl
 
 import (
-	"errors"
 	"io"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/memstore"
 )
 
-func openMem(string, Dialer) (seam.Store, io.Closer, error) {
-	return seam.Store{}, nil, errors.ErrUnsupported
+func openMem(rawURL string, _ Dialer) (seam.Store, io.Closer, error) {
+	if rawURL != "mem:" && rawURL != "mem://" {
+		return seam.Store{}, nil, seam.Invalidf("the memory store takes no name or parameter; write mem:")
+	}
+	return memstore.New(), nil, nil
 }

@@ -1,0 +1,145 @@
+package baton
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+// Status is what a store holds for a name at one moment.
+type Status struct {
+	Name     string
+	Claims   []Claim   // in queue order, so holders come first
+	LastTick time.Time // the mark of [Client.Once]; zero if there is none
+}
+
+// Claim is one holder or waiter. Other clients wrote its ID and Owner, so
+// treat them as untrusted text.
+type Claim struct {
+	ID, Owner    string
+	Held, Shared bool
+
+	// Weight is 1 and Limit is 0, except in a semaphore's claim.
+	Weight, Limit int
+
+	// Token is 0 while the claim waits.
+	Token int64
+
+	// Since is when the claim was granted, or if it waits when it joined.
+	// ZooKeeper and etcd give the time of joining for both. It is zero if the
+	// store cannot tell, as for a holder that is not Baton.
+	Since time.Time
+}
+
+// Inspect returns who holds name and who waits for it.
+func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
+	q, err := administer(ctx, c, "inspect", name, func(ctx context.Context) (seam.Queue, error) {
+		return c.driver.Read(ctx, name)
+	})
+	if err != nil {
+		return Status{}, err
+	}
+	q.Name = name
+	return statusOf(q), nil
+}
+
+// List yields the status of each name that starts with prefix and is held or
+// waited for, in no set order. The prefix is literal, and may be empty.
+//
+// It reads in pages, so it is no snapshot: a name that comes or goes meanwhile
+// may be missed or repeated. It ends after yielding an error.
+func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Status, error] {
+	return func(yield func(Status, error) bool) {
+		if err := c.list(ctx, prefix, yield); err != nil {
+			yield(Status{}, failure("list", quote(prefix), err))
+		}
+	}
+}
+
+func (c *Client) list(caller context.Context, prefix string, yield func(Status, error) bool) error {
+	if err := seam.CheckText("prefix", prefix, seam.MaxName); err != nil {
+		return err
+	}
+	if c.closed() {
+		return ErrClosed
+	}
+	ctx, cancel := context.WithCancelCause(caller)
+	defer cancel(nil)
+	defer context.AfterFunc(c.life, func() { cancel(ErrClosed) })()
+	// The watchdog runs only while the store has the turn. It is generous, as a
+	// store may search many pages for the next match.
+	limit := max(c.defaults.ttl, time.Minute)
+	watchdog := time.AfterFunc(limit, func() { cancel(errNoAnswer) })
+	defer watchdog.Stop()
+	for q, err := range c.driver.List(ctx, prefix) {
+		watchdog.Stop()
+		switch cause := context.Cause(ctx); {
+		case caller.Err() != nil:
+			return contextError(caller)
+		case errors.Is(cause, ErrClosed):
+			return cause
+		case cause != nil:
+			return storeError(cause)
+		case err != nil:
+			return storeError(err)
+		case !yield(statusOf(q), nil):
+			return nil
+		}
+		watchdog.Reset(limit)
+	}
+	return nil
+}
+
+// Evict removes a claim, whoever made it, and hands the name on. A claim that
+// is not there is no error. An evicted waiter joins again at the back.
+//
+// An evicted holder learns of it within a third of its TTL, and until then may
+// overlap with the next one; only fencing tokens keep them apart.
+func (c *Client) Evict(ctx context.Context, name, claimID string) error {
+	found, err := administer(ctx, c, "evict from", name, func(ctx context.Context) (bool, error) {
+		if claimID == "" {
+			return false, seam.Invalidf("the claim id is empty")
+		}
+		if err := seam.CheckText("claim id", claimID, seam.MaxName); err != nil {
+			return false, err
+		}
+		return c.driver.Evict(ctx, name, claimID)
+	})
+	if found {
+		c.report.log.InfoContext(ctx, "baton: claim evicted", "name", name, "claim", claimID)
+		c.wake(claimID, 0)
+	}
+	return err
+}
+
+// administer makes a call about a name that is under no claim.
+func administer[T any](ctx context.Context, c *Client, op, name string, method func(context.Context) (T, error)) (value T, err error) {
+	switch err = seam.CheckName(name); {
+	case err != nil:
+	case c.closed():
+		err = ErrClosed
+	default:
+		value, err = call(ctx, c, c.defaults.ttl, tries, method)
+	}
+	if err != nil {
+		err = failure(op, quote(name), err)
+	}
+	return value, err
+}
+
+func statusOf(q seam.Queue) Status {
+	s := Status{Name: q.Name}
+	if q.Mark.Tick != 0 {
+		s.LastTick = time.UnixMilli(q.Mark.Tick)
+	}
+	for _, e := range q.Entries {
+		s.Claims = append(s.Claims, Claim{
+			ID: e.ID, Owner: e.Owner, Held: e.Held, Shared: e.Shared,
+			Weight: max(e.Weight, 1), Limit: e.Limit, Token: e.Token, Since: e.Since,
+		})
+	}
+	return s
+}

@@ -1,0 +1,35 @@
+package baton
+
+import (
+	"context"
+	"errors"
+)
+
+// Lead runs fn while this client is the leader of name, that is while it holds
+// the name's mutex. If the lease is lost, fn's context ends; Lead waits for fn
+// to return and stands again. It rides out outages of any length.
+//
+// Lead returns when fn returns of itself, when ctx ends or when the client is
+// closed, with the result that [Lock.Do] would give.
+func (c *Client) Lead(ctx context.Context, name string, fn Func, opts ...Option) error {
+	l := c.newLock(inLead, []string{name}, opts)
+	for {
+		lease, err := l.newAcquisition(ctx, forever).runFor(fn)
+		switch {
+		case err == nil:
+			deposed := false
+			err = lease.do(ctx, func(ctx context.Context, lease *Lease) error {
+				defer func() { deposed = errors.Is(lease.Err(), ErrLost) }()
+				return fn(ctx, lease)
+			})
+			if !deposed || ctx.Err() != nil {
+				return err
+			}
+		case ctx.Err() != nil, !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrBusy):
+			return err
+		default:
+			sleep(ctx, backoff(tries*tries, l.ttl))
+		}
+		c.report.log.WarnContext(ctx, "baton: standing for leader again", "name", name, "error", err)
+	}
+}

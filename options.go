@@ -1,0 +1,170 @@
+package baton
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+const (
+	defaultTTL = 15 * time.Second
+	minTTL     = 100 * time.Millisecond
+	maxTTL     = 24 * time.Hour
+	maxOwner   = 256
+
+	// forever is the wait of a lock without WithWait.
+	forever time.Duration = -1
+)
+
+// An Option sets up a [Client] or one of its locks. One that makes no sense
+// where it is given is [ErrInvalid], which a lock reports when it is acquired.
+type Option struct {
+	name   string
+	places place
+	apply  func(*settings) error
+}
+
+// place is a set of the functions that take options.
+type place uint8
+
+const (
+	inNew place = 1 << iota
+	inMutex
+	inShared
+	inSemaphore
+	inAll
+	inOnce
+	inLead
+	inLocks = inMutex | inShared | inSemaphore | inAll | inOnce | inLead
+)
+
+var placeNames = map[place]string{
+	inNew: "New", inMutex: "Mutex", inShared: "Shared", inSemaphore: "Semaphore",
+	inAll: "All", inOnce: "Once", inLead: "Lead",
+}
+
+type settings struct {
+	ttl         time.Duration
+	wait        time.Duration
+	maxHold     time.Duration
+	owner       string
+	weight      int
+	reentry     bool
+	atLeastOnce bool
+	log         *slog.Logger
+	observers   []func(Event)
+}
+
+func (s *settings) apply(at place, opts []Option) error {
+	for _, opt := range opts {
+		if opt.apply == nil {
+			continue
+		}
+		if opt.places&at == 0 {
+			return seam.Invalidf("%s does not apply to %s", opt.name, placeNames[at])
+		}
+		if err := opt.apply(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// WithTTL sets how long the store keeps a claim that is not renewed, which is
+// how long a dead holder blocks the name. It is 15 s by default, and from
+// 100 ms to 24 h. A store may grant more or less. For [New] and any lock.
+func WithTTL(d time.Duration) Option {
+	return Option{"WithTTL", inNew | inLocks, func(s *settings) error {
+		if d < minTTL || d > maxTTL {
+			return seam.Invalidf("the TTL is %v; it must be from 100ms to 24h", d)
+		}
+		s.ttl = (d + time.Millisecond - 1).Truncate(time.Millisecond)
+		return nil
+	}}
+}
+
+// WithWait gives up with [ErrBusy] after d; 0 means try. By default a wait
+// lasts until its context ends. For any lock but [Client.Lead].
+func WithWait(d time.Duration) Option {
+	return Option{"WithWait", inLocks &^ inLead, func(s *settings) error {
+		if d < 0 {
+			return seam.Invalidf("the wait is %v; it must be 0 or more", d)
+		}
+		s.wait = d
+		return nil
+	}}
+}
+
+// WithOwner sets the label that [Client.Inspect] shows for a claim: at most
+// 256 bytes of UTF-8 without control characters, by default host:pid. It plays
+// no part in who holds. For [New] and any lock.
+func WithOwner(label string) Option {
+	return Option{"WithOwner", inNew | inLocks, func(s *settings) error {
+		s.owner = label
+		return seam.CheckText("owner label", label, maxOwner)
+	}}
+}
+
+// WithWeight sets how many permits a [Client.Semaphore] takes, from the
+// default of 1 up to its limit.
+func WithWeight(n int) Option {
+	return Option{"WithWeight", inSemaphore, func(s *settings) error {
+		s.weight = n
+		return nil
+	}}
+}
+
+// WithReentry lets a [Client.Mutex] or [Client.Shared] be acquired again under
+// a context that descends from a live lease of the same client and name. The
+// new lease shares that one's claim and token, and the last release frees it.
+// All who share the context count as one holder.
+func WithReentry() Option {
+	return Option{"WithReentry", inMutex | inShared, func(s *settings) error {
+		s.reentry = true
+		return nil
+	}}
+}
+
+// WithMaxHold ends a lease as lost once it has been held for d, so that a stuck
+// holder cannot keep the name. Its claim is removed a tenth of the TTL later,
+// or at its release. For any lock.
+func WithMaxHold(d time.Duration) Option {
+	return Option{"WithMaxHold", inLocks, func(s *settings) error {
+		if d <= 0 {
+			return seam.Invalidf("the longest hold is %v; it must be more than 0", d)
+		}
+		s.maxHold = d
+		return nil
+	}}
+}
+
+// WithAtLeastOnce has [Client.Once] mark a tick only after its function has
+// succeeded, so that a waiting caller replaces one that fails or dies.
+func WithAtLeastOnce() Option {
+	return Option{"WithAtLeastOnce", inOnce, func(s *settings) error {
+		s.atLeastOnce = true
+		return nil
+	}}
+}
+
+// WithLogger has the client log lost leases, failed calls and risky settings.
+// It is silent by default, and with a nil logger. For [New].
+func WithLogger(log *slog.Logger) Option {
+	return Option{"WithLogger", inNew, func(s *settings) error {
+		s.log = log
+		return nil
+	}}
+}
+
+// WithObserver adds a function that the client calls with each [Event]. Calls
+// can be concurrent. A slow one delays the acquire or release that it reports,
+// but never a renewal or the end of a lease. For [New].
+func WithObserver(observe func(Event)) Option {
+	return Option{"WithObserver", inNew, func(s *settings) error {
+		if observe != nil {
+			s.observers = append(s.observers, observe)
+		}
+		return nil
+	}}
+}

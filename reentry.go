@@ -1,0 +1,77 @@
+package baton
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+// leaseKey finds the nearest lease that a context descends from.
+type leaseKey struct{}
+
+// leaseContext is a context that ends with a lease, and leads to it.
+type leaseContext struct {
+	context.Context
+	lease *Lease
+}
+
+func (c *leaseContext) Value(key any) any {
+	if key == (leaseKey{}) {
+		return c.lease
+	}
+	return c.Context.Value(key)
+}
+
+// Err has the lease read the clock: after a pause, the holder can run before
+// the timer that ends its lease does.
+func (c *leaseContext) Err() error {
+	if c.Context.Err() == nil {
+		_ = c.lease.Err()
+	}
+	return c.Context.Err()
+}
+
+func leaseOf(ctx context.Context) *Lease {
+	lease, _ := ctx.Value(leaseKey{}).(*Lease)
+	return lease
+}
+
+// ancestor returns the nearest lease of this client and name that the context
+// descends from and that has not been released, with its claim on the name.
+func (a *acquisition) ancestor(name string) (*Lease, *claim) {
+	for l := a.outer; l != nil; l = l.outer {
+		i, found := slices.BinarySearch(l.lock.names, name)
+		if found && l.lock.client == a.lock.client && !errors.Is(l.Err(), ErrReleased) {
+			return l, l.claims[i]
+		}
+	}
+	return nil, nil
+}
+
+// reenter returns a new lease on an ancestor's claim. It returns neither a
+// lease nor an error if the acquire needs a claim of its own.
+func (a *acquisition) reenter() (*Lease, error) {
+	if !a.lock.reentry {
+		return nil, nil
+	}
+	outer, k := a.ancestor(a.lock.names[0])
+	if outer == nil {
+		return nil, nil
+	}
+	cancelled := a.ctx.Err() != nil // before the lock, which Err may take
+	c := a.lock.client
+	now := c.lock()
+	defer c.unlock()
+	switch err := outer.check(now); {
+	case errors.Is(err, ErrReleased), err == nil && cancelled:
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("the lease that it would re-enter has ended: %w", err)
+	case k.Shared && !a.lock.mode.Shared:
+		return nil, seam.Invalidf("a shared lease cannot be re-entered as exclusive; release it first")
+	}
+	return newLease(a, now, []*claim{k}), nil
+}
