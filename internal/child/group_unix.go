@@ -1,0 +1,97 @@
+//go:build unix
+
+package child
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// launch starts the command as the leader of a new process group.
+func (g *guardian) launch() error {
+	path, err := find(g.Args[0])
+	if err != nil {
+		return err
+	}
+	attr := &syscall.ProcAttr{Env: environ(g.Env), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	bind(attr.Sys)
+	if g.Foreground && g.tty.serves(g.Home) {
+		g.tty.saveModes()
+		g.interactive, attr.Sys.Foreground, attr.Sys.Ctty = true, true, g.tty.fd
+	}
+	g.group, err = syscall.ForkExec(path, g.Args, attr)
+	if errors.Is(err, syscall.ENOEXEC) && isText(path) { // a script without a #! line
+		g.group, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, g.Args[1:]...), attr)
+	}
+	return err
+}
+
+// environ returns the environment with entries added or replaced.
+func environ(entries []string) []string {
+	env := os.Environ()
+	for _, entry := range entries {
+		key, _, _ := strings.Cut(entry, "=")
+		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
+	}
+	return append(env, entries...)
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 128)
+	n, _ := file.Read(head) // an empty file is an empty script
+	return bytes.IndexByte(head[:n], 0) < 0
+}
+
+// reap collects the children that have ended or stopped.
+func (g *guardian) reap() {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil)
+		switch {
+		case pid <= 0:
+			g.childless = errors.Is(err, syscall.ECHILD)
+			return
+		case pid != g.group || g.exited: // an orphan
+		case status.Stopped():
+			g.stopped(status.StopSignal())
+		default:
+			g.exited, g.result.Code = true, status.ExitStatus()
+			if status.Signaled() {
+				g.result.Code = Signalled + int(status.Signal())
+			}
+			g.cutoff = g.cutoff.earlier(limit{Term: now() + linger, Kill: now() + linger + g.Grace})
+		}
+	}
+}
+
+// gone reports whether none of the command's processes is left. Those that
+// KILL has reached long ago do not count, but those that it may not reach do.
+func (g *guardian) gone(killedLongAgo bool) bool {
+	err := syscall.Kill(-g.group, 0)
+	if killedLongAgo && g.termSent && err == nil {
+		return syscall.Kill(-g.group, syscall.SIGKILL) == nil
+	}
+	return errors.Is(err, syscall.ESRCH) && (g.childless || len(strays(g.group)) == 0)
+}
+
+// signal signals the command's process group.
+func (g *guardian) signal(sig syscall.Signal) { _ = syscall.Kill(-g.group, sig) }
+
+// signalAll also signals the orphans that have left the group. Their own
+// children are orphans in turn by the time that KILL is repeated.
+func (g *guardian) signalAll(sig syscall.Signal) {
+	others := strays(g.group)
+	g.signal(sig)
+	for _, pid := range others {
+		_ = syscall.Kill(pid, sig)
+	}
+}

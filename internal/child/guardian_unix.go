@@ -1,0 +1,176 @@
+//go:build unix
+
+package child
+
+import (
+	"encoding/gob"
+	"math"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+const (
+	// clockPoll bounds each wait, as timers stand still while a machine sleeps.
+	clockPoll = 100 * time.Millisecond
+
+	// linger lets what a command left behind finish by itself before it gets
+	// TERM, as a tee(1) that has the last of the output does.
+	linger = 100 * time.Millisecond
+
+	// reapPoll is how often a group is checked for its end, which no signal tells.
+	reapPoll = 5 * time.Millisecond
+
+	// reapTimeout is how long killed processes are waited for. They run no
+	// more, but a zombie whose parent is elsewhere stays in the group.
+	reapTimeout = 2 * time.Second
+)
+
+// Guard returns at once, unless [Prepare] started this process: then it does
+// the guardian's work and exits. It comes first in main.
+func Guard() {
+	if len(os.Args) != 2 || os.Args[0] != guardianName {
+		return
+	}
+	fd, err := strconv.Atoi(os.Args[1])
+	if err != nil {
+		return
+	}
+	runtime.LockOSThread() // the parent-death signal follows the thread
+	guard(adopt(fd))
+	syscall.Exit(0)
+}
+
+// guardian is the command's parent.
+type guardian struct {
+	start
+	supervisor int
+	reports    *gob.Encoder
+	tty        *terminal
+
+	group     int // 0 until the command starts
+	result    Result
+	exited    bool // the command itself has ended, or will never start
+	childless bool
+
+	deadline limit // the supervisor's
+	cutoff   limit // set once the end is decided, and never put off
+	termSent bool
+
+	interactive bool // the command has had the terminal
+	suspended   bool // the supervisor was told to stop
+}
+
+func guard(socket *os.File) {
+	// Signals are handled rather than ignored, which the command would inherit.
+	unheeded, children := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	NotifyEnding(unheeded)
+	signal.Notify(unheeded, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	signal.Notify(children, syscall.SIGCHLD)
+
+	g := &guardian{
+		supervisor: os.Getppid(),
+		reports:    gob.NewEncoder(socket),
+		tty:        openTerminal(),
+		cutoff:     limit{Term: math.MaxInt64, Kill: math.MaxInt64},
+	}
+	orders := receive[order](socket)
+	first, ok := <-orders
+	if !ok {
+		return
+	}
+	g.start, g.deadline = *first.Start, *first.Limit
+	for g.step() {
+		select {
+		case o, alive := <-orders:
+			if !alive {
+				orders, o = nil, order{Lost: true}
+			}
+			g.obey(o)
+		case <-children:
+		case <-time.After(g.pause()):
+		}
+	}
+	g.tty.takeBack(g.group, g.Home, g.result.Code > Signalled)
+	g.report(report{Result: &g.result})
+	if g.suspended && os.Getppid() == g.supervisor {
+		_ = syscall.Kill(g.supervisor, syscall.SIGCONT)
+	}
+}
+
+// report ignores failure: the end of the orders tells of the supervisor's death.
+func (g *guardian) report(r report) { _ = g.reports.Encode(r) }
+
+func (g *guardian) obey(o order) {
+	switch {
+	case o.Limit != nil:
+		g.deadline = *o.Limit
+	case o.Lost:
+		g.cutoff = g.cutoff.earlier(limit{Term: now(), Kill: now() + g.Grace})
+	case g.group != 0:
+		g.relay(o.Signal)
+	case o.Signal == syscall.SIGHUP, o.Signal == syscall.SIGINT, o.Signal == syscall.SIGQUIT, o.Signal == syscall.SIGTERM:
+		g.result.Code, g.exited = Signalled+int(o.Signal), true
+	}
+}
+
+// step does what is due, and reports whether there is still something to guard.
+func (g *guardian) step() bool {
+	if g.group == 0 {
+		return g.startInTime()
+	}
+	g.reap()
+	due, t := g.deadline.earlier(g.cutoff), now()
+	if g.exited && g.gone(t-due.Kill > reapTimeout) {
+		return false
+	}
+	if t >= due.Term && !g.termSent {
+		g.termSent, g.cutoff = true, due
+		g.result.Expired = !g.exited
+		g.signalAll(syscall.SIGTERM)
+		g.signalAll(syscall.SIGCONT) // a stopped process cannot act on TERM
+	}
+	if t >= due.Kill {
+		g.signalAll(syscall.SIGKILL)
+	}
+	return true
+}
+
+// startInTime starts the command, unless it would get TERM at once: then a
+// later deadline may yet come.
+func (g *guardian) startInTime() bool {
+	switch t := now(); {
+	case g.exited:
+		return false
+	case t >= g.deadline.Kill || t >= g.cutoff.Term:
+		g.result.Expired = true
+		return false
+	case t >= g.deadline.Term:
+		return true
+	}
+	if err := g.launch(); err != nil {
+		g.result = notStarted(g.Args[0], err)
+		return false
+	}
+	g.report(report{Group: g.group})
+	return true
+}
+
+// pause returns how long nothing is due.
+func (g *guardian) pause() time.Duration {
+	due, t := g.deadline.earlier(g.cutoff), now()
+	longest := clockPoll
+	if g.exited {
+		longest = reapPoll
+	}
+	switch {
+	case !g.termSent && g.group != 0:
+		return min(longest, due.Term-t)
+	case t < due.Kill:
+		return min(longest, due.Kill-t)
+	}
+	return min(longest, reapPoll)
+}
