@@ -37,12 +37,12 @@ type Job struct {
 	Deadline func() Deadline
 	Poll     time.Duration
 
-	// Lost is closed to bring Term forward to now.
+	// Lost is closed to have TERM sent now, and KILL a moment later.
 	Lost <-chan struct{}
 
 	// Grace is the time from TERM to KILL when the cause is not the deadline:
-	// Lost, the supervisor's death, or processes that the command left behind.
-	// It never reaches past the deadline.
+	// the supervisor's death, or processes that the command left behind. It
+	// never reaches past the deadline.
 	Grace time.Duration
 
 	// Signals are passed on to the command's process group.

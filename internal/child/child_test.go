@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 
 // stubborn starts a grandchild that ignores TERM, and waits until it has
 // written its id to the file pid.
-const stubborn = `sh -c 'trap "" TERM; echo $$ >tmp; mv tmp pid; exec sleep 300' &
+const stubborn = `sh -c 'trap "" TERM USR1; echo $$ >tmp; mv tmp pid; exec sleep 3000' &
 until [ -e pid ]; do sleep 0.01; done
 `
 
@@ -193,13 +193,14 @@ func TestRenewalAfterTermSavesNothing(t *testing.T) {
 	tr.expect(<-result, Result{Code: 137, Expired: true})
 }
 
-func TestLossEndsTheGroupWhateverTheCommandReturns(t *testing.T) {
-	tr := newTrial(t, "trap 'exit 0' TERM\n"+stubborn+": >ready; wait")
-	tr.job.Grace = 2 * time.Second
+func TestLossEndsTheGroupWithoutTheFullGrace(t *testing.T) {
+	tr := newTrial(t, stubborn+": >ready; wait")
+	tr.job.Grace = time.Hour
+	tr.allow(time.Hour, time.Hour)
 	result := tr.start()
 	tr.await("ready")
 	close(tr.lost)
-	tr.expect(<-result, Result{Expired: true})
+	tr.expect(<-result, Result{Code: 143, Expired: true})
 	tr.expectDead()
 }
 
@@ -213,7 +214,7 @@ func TestLeavingTheGroupIsNoEscape(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux hands over orphans")
 	}
-	tr := newTrial(t, "timeout 300 "+stubborn)
+	tr := newTrial(t, "timeout 3000 "+stubborn)
 	tr.expect(tr.Run(tr.job), Result{})
 	tr.expectDead()
 }
@@ -255,7 +256,6 @@ func TestStartWaitsForARenewalThatIsDue(t *testing.T) {
 
 func TestGuardiansDeathEndsTheGroup(t *testing.T) {
 	tr := newTrial(t, "trap ': >heard' USR1\n"+stubborn+": >ready; while :; do wait; done")
-	tr.job.Args[2] = strings.Replace(tr.job.Args[2], `"" TERM`, `"" TERM USR1`, 1)
 	result := tr.start()
 	tr.await("ready")
 	tr.signals <- syscall.SIGUSR1 // once it is relayed, the start has been reported

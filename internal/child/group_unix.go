@@ -68,7 +68,7 @@ func (g *guardian) reap() {
 			if status.Signaled() {
 				g.result.Code = Signalled + int(status.Signal())
 			}
-			g.cutoff = g.cutoff.earlier(limit{Term: now() + linger, Kill: now() + linger + g.Grace})
+			g.endAfter(linger, g.Grace)
 		}
 	}
 }

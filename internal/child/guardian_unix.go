@@ -21,6 +21,9 @@ const (
 	// TERM, as a tee(1) that has the last of the output does.
 	linger = 100 * time.Millisecond
 
+	// lostGrace is short, as the next holder may be running already.
+	lostGrace = 250 * time.Millisecond
+
 	// reapPoll is how often a group is checked for its end, which no signal tells.
 	reapPoll = 5 * time.Millisecond
 
@@ -86,10 +89,12 @@ func guard(socket *os.File) {
 	for g.step() {
 		select {
 		case o, alive := <-orders:
-			if !alive {
-				orders, o = nil, order{Lost: true}
+			if alive {
+				g.obey(o)
+			} else {
+				orders = nil
+				g.endAfter(0, g.Grace)
 			}
-			g.obey(o)
 		case <-children:
 		case <-time.After(g.pause()):
 		}
@@ -109,12 +114,18 @@ func (g *guardian) obey(o order) {
 	case o.Limit != nil:
 		g.deadline = *o.Limit
 	case o.Lost:
-		g.cutoff = g.cutoff.earlier(limit{Term: now(), Kill: now() + g.Grace})
+		g.endAfter(0, min(g.Grace, lostGrace))
 	case g.group != 0:
 		g.relay(o.Signal)
 	case o.Signal == syscall.SIGHUP, o.Signal == syscall.SIGINT, o.Signal == syscall.SIGQUIT, o.Signal == syscall.SIGTERM:
 		g.result.Code, g.exited = Signalled+int(o.Signal), true
 	}
+}
+
+// endAfter has TERM sent after a delay at the latest, and KILL a grace later.
+func (g *guardian) endAfter(delay, grace time.Duration) {
+	term := now() + delay
+	g.cutoff = g.cutoff.earlier(limit{Term: term, Kill: term + grace})
 }
 
 // step does what is due, and reports whether there is still something to guard.
