@@ -1,0 +1,115 @@
+package batoncron
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // a container often has no zone files
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+var fieldNames = []string{"second", "minute", "hour", "day of month", "month", "day of week"}
+
+// Parse reads a schedule. Its errors match [baton.ErrInvalid], and name the
+// field that is at fault. A schedule that never fires is an error too.
+//
+// The spec is one of:
+//   - the five fields of a crontab: minute, hour, day of month, month and day
+//     of week, with an optional field of seconds before them
+//   - @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually
+//   - @every and a duration, such as "@every 90s", counted from the Unix epoch
+//
+// The zone is an IANA name such as "Europe/Paris", or empty for UTC.
+func Parse(spec, zone string) (*Schedule, error) {
+	location, err := time.LoadLocation(zone)
+	if err != nil || zone == "Local" { // hosts need not agree on what is local
+		return nil, seam.Invalidf("unknown time zone %q; use a name such as UTC or Europe/Paris", zone)
+	}
+	s := &Schedule{zone: location}
+	if err := s.parse(strings.Fields(spec)); err != nil {
+		return nil, seam.Invalidf("schedule %q: %w", spec, err)
+	}
+	return s, nil
+}
+
+func (s *Schedule) parse(words []string) (err error) {
+	switch first := strings.ToLower(strings.Join(words[:min(1, len(words))], "")); {
+	case strings.Contains(first, "tz="):
+		return errors.New("give the time zone apart from the schedule")
+	case first == "@every":
+		s.period, err = time.ParseDuration(strings.Join(words[1:], " "))
+		if err != nil || s.period <= 0 || s.period%time.Millisecond != 0 {
+			return errors.New("the period must be whole milliseconds above zero, such as 90s or 1h30m")
+		}
+		return nil
+	case strings.HasPrefix(first, "@"):
+		if s.fields, err = parseSpec(first); err != nil || len(words) > 1 {
+			return errors.New("use @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION")
+		}
+		return nil
+	}
+	if s.fields, err = parseFields(words); err != nil {
+		return err
+	}
+	if s.firstMatch(time.Unix(0, 0).UTC()).IsZero() {
+		return errors.New("it never fires: none of its months has that day of month")
+	}
+	return nil
+}
+
+func parseFields(fields []string) (*cron.SpecSchedule, error) {
+	switch len(fields) {
+	case 5:
+		fields = slices.Insert(fields, 0, "0")
+	case 6:
+	default:
+		return nil, fmt.Errorf("it needs 5 fields (%s), or 6 with seconds first, and has %d",
+			strings.Join(fieldNames[1:], ", "), len(fields))
+	}
+	// The parser does not say which field it refuses, so they are added one by one.
+	sofar := slices.Repeat([]string{"*"}, len(fields))
+	var parsed *cron.SpecSchedule
+	for i, field := range fields {
+		sofar[i] = field
+		if i == len(fields)-1 {
+			sofar[i] = sundayAsZero(field)
+		}
+		var err error
+		if parsed, err = parseSpec(strings.Join(sofar, " ")); err == nil && strings.Trim(field, ",") == "" {
+			err = errors.New("the list is empty")
+		}
+		if err != nil {
+			cause, _, _ := strings.Cut(err.Error(), ": strconv.")
+			return nil, fmt.Errorf("the %s field %q: %s", fieldNames[i], field, cause)
+		}
+	}
+	return parsed, nil
+}
+
+// parseSpec must not be given @every, nor a time zone.
+func parseSpec(spec string) (*cron.SpecSchedule, error) {
+	const all = cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor
+	parsed, err := cron.NewParser(all).Parse(spec)
+	if err != nil {
+		return nil, err
+	}
+	return parsed.(*cron.SpecSchedule), nil
+}
+
+// sundayAsZero rewrites day 7, which crontabs take and the parser does not.
+func sundayAsZero(field string) string {
+	items := strings.Split(field, ",")
+	for i, item := range items {
+		if item == "7" {
+			items[i] = "0"
+		} else if from, ok := strings.CutSuffix(item, "-7"); ok {
+			items[i] = from + "-6,0"
+		}
+	}
+	return strings.Join(items, ",")
+}

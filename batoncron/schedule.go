@@ -1,0 +1,119 @@
+package batoncron
+
+import (
+	"sort"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+const (
+	day = 24 * time.Hour
+
+	// longestGap exceeds the time between any two ticks of a crontab line. The
+	// 29th of February can be eight years away.
+	longestGap = 9 * 366 * day
+
+	everyHour = 1<<24 - 1
+	wildcard  = 1 << 63 // the parser's flag on a field that is * or ?
+)
+
+// Schedule is a series of ticks, the same on every machine. It comes from
+// [Parse], and is safe to share.
+//
+// When the clocks change, a schedule that fires in every hour follows real
+// time. Any other follows the clock on the wall, and keeps to one tick for each
+// time of day that it names: a time that occurs twice fires the first time, and
+// times that are skipped fire once, at the moment of the change.
+type Schedule struct {
+	zone   *time.Location
+	period time.Duration      // of @every
+	fields *cron.SpecSchedule // otherwise
+}
+
+// Next returns the first tick after t, in the schedule's zone.
+func (s *Schedule) Next(t time.Time) time.Time {
+	if s.period > 0 {
+		return s.Latest(t).Add(s.period)
+	}
+	for from := t.Truncate(time.Second).Add(time.Second).In(s.zone); ; {
+		start, end := from.ZoneBounds()
+		if !end.IsZero() && !end.After(from) { // ZoneBounds cuts leap years a day short
+			end = from.Add(time.Hour)
+		}
+		if tick := s.firstAtOffset(from, start); end.IsZero() || tick.Before(end) {
+			return tick
+		}
+		from = end
+	}
+}
+
+// Latest returns the last tick at or before t, in the schedule's zone.
+func (s *Schedule) Latest(t time.Time) time.Time {
+	if s.period > 0 {
+		ms, period := t.UnixMilli(), s.period.Milliseconds()
+		return time.UnixMilli(ms - (ms%period+period)%period).In(s.zone)
+	}
+	ago := func(seconds int) time.Time { return t.Add(-time.Duration(seconds) * time.Second) }
+	return s.Next(ago(sort.Search(int(longestGap/time.Second), func(seconds int) bool {
+		return !s.Next(ago(seconds)).After(t)
+	})))
+}
+
+// firstAtOffset returns what would be the first tick at or after from, if the
+// offset from UTC that the zone has had since start lasted for ever.
+func (s *Schedule) firstAtOffset(from, start time.Time) time.Time {
+	reading := wallClock(from)
+	if s.fields.Hour&everyHour != everyHour && !start.IsZero() {
+		// Go on from what the clock read as it was changed: that takes in the
+		// times that it skipped, and leaves out those that it repeats.
+		changed := wallClock(start.Add(-time.Second)).Add(time.Second)
+		if from.Equal(start) || changed.After(reading) {
+			reading = changed
+		}
+	}
+	return from.Add(max(0, s.firstMatch(reading).Sub(wallClock(from))))
+}
+
+// wallClock returns the time in UTC that reads as t does in its own zone.
+func wallClock(t time.Time) time.Time {
+	_, offset := t.Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// firstMatch returns the first reading of a wall clock, from t on, that the
+// fields match, or the zero time if there is none.
+func (s *Schedule) firstMatch(t time.Time) time.Time {
+	for end := t.Add(longestGap); t.Before(end); {
+		var unit time.Duration
+		switch {
+		case !s.matchesDay(t):
+			unit = day
+		case !has(s.fields.Hour, t.Hour()):
+			unit = time.Hour
+		case !has(s.fields.Minute, t.Minute()):
+			unit = time.Minute
+		case !has(s.fields.Second, t.Second()):
+			unit = time.Second
+		default:
+			return t
+		}
+		t = t.Truncate(unit).Add(unit)
+	}
+	return time.Time{}
+}
+
+// matchesDay follows cron: where both kinds of day are restricted, either will do.
+func (s *Schedule) matchesDay(t time.Time) bool {
+	_, month, date := t.Date()
+	if !has(s.fields.Month, int(month)) {
+		return false
+	}
+	ofMonth, ofWeek := has(s.fields.Dom, date), has(s.fields.Dow, int(t.Weekday()))
+	if (s.fields.Dom|s.fields.Dow)&wildcard != 0 {
+		return ofMonth && ofWeek
+	}
+	return ofMonth || ofWeek
+}
+
+func has(set uint64, n int) bool { return set&(1<<n) != 0 }
