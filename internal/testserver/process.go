@@ -7,6 +7,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -153,8 +154,12 @@ func (p *Process) Kill() {
 	if p.pid == 0 {
 		return
 	}
-	p.signal(syscall.SIGKILL)
+	killed := p.signal(syscall.SIGKILL)
 	<-p.exited
+	// PostgreSQL does not start while a child of its last run has memory attached.
+	for slices.ContainsFunc(killed, running) {
+		time.Sleep(time.Millisecond)
+	}
 	p.pid = 0
 }
 
@@ -167,19 +172,22 @@ func (p *Process) Resume() { p.signal(syscall.SIGCONT) }
 // Pid returns the server's process id, or 0 after Kill.
 func (p *Process) Pid() int { return p.pid }
 
-func (p *Process) signal(sig syscall.Signal) {
+// signal signals the server and its children, and returns the ids of those.
+func (p *Process) signal(sig syscall.Signal) []int {
 	select {
 	case <-p.exited: // its id may be another's by now
-		return
+		return nil
 	default:
 	}
 	// PostgreSQL's children each lead a group of their own. The server is
 	// frozen first, so that it starts no more of them.
 	_ = syscall.Kill(-p.pid, syscall.SIGSTOP)
-	for _, child := range children(p.pid) {
+	found := children(p.pid)
+	for _, child := range found {
 		_ = syscall.Kill(child, sig)
 	}
 	_ = syscall.Kill(-p.pid, sig)
+	return found
 }
 
 func (p *Process) logPath() string { return filepath.Join(p.spec.Dir, "server.log") }

@@ -1,11 +1,10 @@
 package testserver
 
 import (
+	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 )
 
@@ -14,19 +13,25 @@ func dieWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL
 // children returns the ids of the processes that pid started.
 func children(pid int) []int {
 	var found []int
-	stats, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is well formed
-	for _, path := range stats {
-		stat, err := os.ReadFile(path)
-		if err != nil {
-			continue // it has exited
-		}
-		var state string
-		var parent int
-		afterName := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
-		if _, err := fmt.Sscan(afterName, &state, &parent); err == nil && parent == pid {
-			child, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			found = append(found, child)
+	entries, _ := os.ReadDir("/proc") // without it, there are none to be found
+	for _, entry := range entries {
+		if child, err := strconv.Atoi(entry.Name()); err == nil {
+			if _, parent := stat(child); parent == pid {
+				found = append(found, child)
+			}
 		}
 	}
 	return found
+}
+
+func running(pid int) bool {
+	state, _ := stat(pid)
+	return state != "" && state != "Z"
+}
+
+// stat returns zero values for a process that has gone.
+func stat(pid int) (state string, parent int) {
+	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	_, _ = fmt.Sscan(string(line[bytes.LastIndexByte(line, ')')+1:]), &state, &parent)
+	return state, parent
 }

@@ -23,3 +23,5 @@ func children(pid int) []int {
 	}
 	return found
 }
+
+func running(pid int) bool { return syscall.Kill(pid, 0) == nil }
