@@ -20,7 +20,8 @@ func call[T any](ctx context.Context, c *Client, ttl time.Duration, attempts int
 	for failures := 1; ; failures++ {
 		sent := time.Now()
 		// A longer timeout each time serves both a dead connection and a slow store.
-		value, err := callOnce(ctx, c, overdue(ttl)<<min(failures-1, 3), method)
+		timeout := min(overdue(ttl)<<min(failures-1, 3), max(giveUp.Sub(sent), overdue(ttl)))
+		value, err := callOnce(ctx, c, timeout, method)
 		switch {
 		case err == nil:
 			return value, nil
@@ -30,7 +31,7 @@ func call[T any](ctx context.Context, c *Client, ttl time.Duration, attempts int
 			return zero, fmt.Errorf("%w: %w", storeError(cmp.Or(last, errNoAnswer)), contextError(ctx))
 		case seam.IsPermanent(err):
 			return zero, err
-		case failures >= attempts && !errors.Is(err, errNoAnswer), time.Now().After(giveUp):
+		case failures >= attempts && !errors.Is(err, errNoAnswer), failures >= tries && !time.Now().Before(giveUp):
 			return zero, storeError(err)
 		}
 		last = err

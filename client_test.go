@@ -1,0 +1,81 @@
+package baton_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/baton/baton"
+)
+
+func TestCloseWaitsForARunningFunction(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.process(), w.process()
+		start, running, result := time.Now(), make(chan struct{}), make(chan error)
+		go func() {
+			result <- a.Mutex("x").Do(w.ctx, func(ctx context.Context, _ *baton.Lease) error {
+				close(running)
+				<-ctx.Done()
+				time.Sleep(2 * time.Second)
+				return nil
+			})
+		}()
+		<-running
+		rival := w.queue(w.ctx, b.Mutex("x"))
+		w.ok(a.Close())
+		w.between(start, 2*time.Second, 2*time.Second)
+		w.is(<-result, baton.ErrClosed)
+		equal(w, "the hand-over", (<-rival).at, time.Now())
+	})
+}
+
+func TestCloseWaitsForAStuckFunctionOnlyWhileItsLeaseWasValid(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		w.is(a.Mutex("x").Do(w.ctx, func(_ context.Context, lease *baton.Lease) error {
+			end := lease.ValidUntil()
+			w.ok(a.Close())
+			equal(w, "the end of Close", time.Now(), end)
+			return nil
+		}), baton.ErrClosed)
+	})
+}
+
+func TestCloseIsBoundedWhenTheStoreIsSilent(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, start := w.process(baton.WithTTL(time.Hour)), time.Now()
+		lease := w.hold(a.Mutex("x"))
+		a.Cut()
+		waiter := w.queue(w.ctx, a.Mutex("y"))
+		w.ok(a.Close())
+		w.between(start, 0, 5*time.Second)
+		w.is((<-waiter).err, baton.ErrClosed)
+		w.is(lease.Release(w.ctx), baton.ErrClosed)
+	})
+}
+
+func TestClosedClientRefusesEverything(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		w.ok(a.Close())
+		w.is(a.Mutex("x").Do(w.ctx, nothing), baton.ErrClosed)
+		w.is(a.Lead(w.ctx, "x", nothing), baton.ErrClosed)
+		w.is(a.Forget(w.ctx, "x"), baton.ErrClosed)
+		_, err := a.Once(w.ctx, "x", time.Now(), nothing)
+		w.is(err, baton.ErrClosed)
+		for _, err = range a.List(w.ctx, "") {
+			break
+		}
+		w.is(err, baton.ErrClosed)
+	})
+}
+
+func TestInspectGivesUpOnASilentStoreAfterOneTTL(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, start := w.process(), time.Now()
+		a.Cut()
+		_, err := a.Inspect(w.ctx, "x")
+		w.is(err, baton.ErrUnavailable)
+		w.between(start, ttl, ttl+2*time.Second)
+	})
+}

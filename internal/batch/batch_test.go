@@ -1,0 +1,89 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+const stall = 50 * time.Millisecond
+
+// server answers each call when told to.
+type server struct {
+	*Queue
+	calls  chan int // the size of each
+	answer chan struct{}
+	errs   chan error // the outcome of each step
+}
+
+func serve(t *testing.T, flights int) *server {
+	s := &server{calls: make(chan int, 100), answer: make(chan struct{}), errs: make(chan error, 100)}
+	s.Queue = New(Config{Size: 4, Flights: flights, Stall: stall, Send: func(ctx context.Context, steps []*seam.Step) {
+		s.calls <- len(steps)
+		select {
+		case <-s.answer:
+		case <-ctx.Done():
+		}
+		Fail(steps, ctx.Err())
+	}})
+	t.Cleanup(func() { s.Close(context.Background()) })
+	return s
+}
+
+func (s *server) add(n int, timeout time.Duration) {
+	for range n {
+		s.Add(&seam.Step{Deadline: time.Now().Add(timeout), Done: func(_ seam.Result, err error) { s.errs <- err }})
+		synctest.Wait()
+	}
+}
+
+func TestStepsCombineOnlyWhileACallIsOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, start := serve(t, 2), time.Now()
+		var sizes []int
+		for range 2 {
+			s.add(7, time.Hour)
+			for range 3 {
+				sizes = append(sizes, <-s.calls)
+				s.answer <- struct{}{}
+			}
+			synctest.Wait()
+		}
+		if want := []int{1, 4, 2, 1, 4, 2}; !slices.Equal(sizes, want) || time.Since(start) > 0 {
+			t.Errorf("the calls carry %v steps, over %v; want %v at once", sizes, time.Since(start), want)
+		}
+	})
+}
+
+func TestStuckCallHoldsUpOthersOnlyForTheStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, start := serve(t, 2), time.Now()
+		s.add(3, time.Hour)
+		if first, second := <-s.calls, <-s.calls; first != 1 || second != 2 || time.Since(start) != stall {
+			t.Errorf("the calls carry %d and %d steps, %v apart", first, second, time.Since(start))
+		}
+		s.add(1, time.Second)
+		if err := <-s.errs; !errors.Is(err, errBacklog) || len(s.calls) > 0 {
+			t.Errorf("with every flight stuck, a step ends with %v after %d more calls", err, len(s.calls))
+		}
+	})
+}
+
+func TestCloseEndsEveryStep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serve(t, 1)
+		s.add(3, time.Hour)
+		s.Close(t.Context())
+		s.add(1, time.Hour)
+		for i := range 4 {
+			if err := <-s.errs; err == nil {
+				t.Errorf("step %d succeeded", i)
+			}
+		}
+	})
+}

@@ -1,0 +1,163 @@
+package baton_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+)
+
+func TestBadArgumentsAreInvalidAndNameTheLimit(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		for lock, want := range map[*baton.Lock]string{
+			a.Mutex(""):                                             "1 to 512",
+			a.Mutex(strings.Repeat("x", 1<<20)):                     "limit is 512",
+			a.Mutex("a\tb"):                                         "control character",
+			a.Mutex("\xff"):                                         "UTF-8",
+			a.Mutex("x", baton.WithTTL(0)):                          "100ms to 24h",
+			a.Mutex("x", baton.WithTTL(-time.Second)):               "100ms to 24h",
+			a.Mutex("x", baton.WithTTL(500*time.Microsecond)):       "100ms to 24h",
+			a.Mutex("x", baton.WithTTL(25*time.Hour)):               "100ms to 24h",
+			a.Mutex("x", baton.WithWait(-1)):                        "0 or more",
+			a.Mutex("x", baton.WithMaxHold(0)):                      "more than 0",
+			a.Mutex("x", baton.WithOwner(strings.Repeat("o", 257))): "limit is 256",
+			a.Mutex("x", baton.WithWeight(1)):                       "WithWeight does not apply to Mutex",
+			a.Mutex("x", baton.WithAtLeastOnce()):                   "WithAtLeastOnce does not apply to Mutex",
+			a.Shared("x", baton.WithLogger(slog.Default())):         "WithLogger does not apply to Shared",
+			a.Semaphore("x", 0):                                     "from 1 to",
+			a.Semaphore("x", 2, baton.WithWeight(3)):                "1 to the limit, 2",
+			a.Semaphore("x", 2, baton.WithWeight(0)):                "1 to the limit, 2",
+			a.Semaphore("x", 2, baton.WithReentry()):                "WithReentry does not apply to Semaphore",
+			a.All(nil):                                              "1 to 1000",
+			a.All(make([]string, 1001)):                             "1 to 1000",
+			a.All([]string{"x", ""}):                                "1 to 512",
+		} {
+			_, err := lock.Acquire(w.ctx)
+			if w.is(err, baton.ErrInvalid); !strings.Contains(err.Error(), want) || len(err.Error()) > 200 {
+				w.Errorf("the error is %.300q; want a short one with %q", err, want)
+			}
+		}
+		w.is(a.Mutex("x").Do(w.ctx, nil), baton.ErrInvalid)
+		w.is(a.Lead(w.ctx, "x", nothing, baton.WithWait(0)), baton.ErrInvalid)
+		w.is(a.Evict(w.ctx, "x", ""), baton.ErrInvalid)
+		w.is(a.Forget(w.ctx, ""), baton.ErrInvalid)
+		for _, err := range a.List(w.ctx, "\n") {
+			w.is(err, baton.ErrInvalid)
+		}
+		equal(w, "the count of steps", a.Count(seam.Join, seam.Try), 0)
+
+		_, err := baton.New(w.store, baton.WithWait(0))
+		w.is(err, baton.ErrInvalid)
+		_, err = baton.New(baton.Store{})
+		w.is(err, baton.ErrInvalid)
+	})
+}
+
+func TestLockDoesNotChangeWithTheCallersNames(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		names := []string{"y", "x"}
+		lock := a.All(names)
+		equal(w, "the caller's first name", names[0], "y")
+		names[0] = "z"
+		w.hold(lock)
+		w.busy(a.Mutex("y"))
+	})
+}
+
+func TestDoReleasesOnErrorAndOnPanic(t *testing.T) {
+	simulate(t, func(w *world) {
+		lock := w.process().Mutex("x", baton.WithWait(0))
+		failed := errors.New("failed")
+		equal(w, "the error", lock.Do(w.ctx, func(context.Context, *baton.Lease) error { return failed }), failed)
+		func() {
+			defer func() { equal(w, "the panic", recover(), any("boom")) }()
+			_ = lock.Do(w.ctx, func(context.Context, *baton.Lease) error { panic("boom") })
+		}()
+		w.ok(lock.Do(w.ctx, nothing))
+	})
+}
+
+func TestDoHoldsUntilItsFunctionReturnsThoughTheCallerHasGone(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.process(), w.process()
+		ctx, cancel := context.WithCancel(w.ctx)
+		w.ok(a.Mutex("x").Do(ctx, func(ctx context.Context, lease *baton.Lease) error {
+			cancel()
+			<-ctx.Done()
+			time.Sleep(3 * ttl)
+			w.busy(b.Mutex("x"))
+			return lease.Err()
+		}))
+		w.hold(b.Mutex("x"))
+	})
+}
+
+func TestDoJoinsALossToItsFunctionsError(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		failed := errors.New("failed")
+		w.is(a.Mutex("x").Do(w.ctx, func(ctx context.Context, _ *baton.Lease) error {
+			a.Cut()
+			<-ctx.Done()
+			w.is(context.Cause(ctx), baton.ErrLost)
+			return failed
+		}), failed, baton.ErrLost)
+	})
+}
+
+func TestDoLogsAFailedReleaseRatherThanReturnIt(t *testing.T) {
+	simulate(t, func(w *world) {
+		var log strings.Builder
+		a := w.process(baton.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		w.ok(a.Mutex("x").Do(w.ctx, func(context.Context, *baton.Lease) error {
+			a.Refuse()
+			return nil
+		}))
+		equal(w, "whether it is logged", strings.Contains(log.String(), "release failed"), true)
+		a.Heal()
+		time.Sleep(time.Second)
+		w.hold(a.Mutex("x"))
+	})
+}
+
+func TestObserverSeesEachAcquireAndLeaseEndOnce(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.process(), w.process()
+		held := w.hold(b.Mutex("x"))
+		w.busy(a.Mutex("x"))
+		waiter := w.queue(w.ctx, a.Mutex("x"))
+		time.Sleep(2 * time.Second)
+		w.ok(held.Release(w.ctx))
+		lease := (<-waiter).lease
+		time.Sleep(time.Second)
+		w.ok(lease.Release(w.ctx))
+		w.ok(lease.Release(w.ctx))
+		lost := w.hold(a.Mutex("x"))
+		a.Cut()
+		<-lost.Context().Done()
+		a.seen()
+		w.is(lost.Release(w.ctx), baton.ErrLost)
+
+		var kinds []string
+		events := a.seen()
+		for _, e := range events {
+			kinds = append(kinds, string(e.Kind))
+			equal(w, "the name", e.Names[0], "x")
+		}
+		equal(w, "the kinds", strings.Join(kinds, " "),
+			"gave_up waiting acquired released acquired renew_failed renew_failed renew_failed renew_failed lost")
+		w.is(events[0].Err, baton.ErrBusy)
+		equal(w, "the wait", events[2].Elapsed, 2*time.Second)
+		equal(w, "the token", events[2].Token, lease.Token())
+		equal(w, "the hold", events[3].Elapsed, time.Second)
+		w.is(events[5].Err, baton.ErrUnavailable)
+		w.is(events[9].Err, baton.ErrLost)
+	})
+}
