@@ -1,0 +1,7 @@
+-- A fence as format 1 stores it. Every later release must read this: never edit it.
+CREATE TABLE baton_fence (name bytea NOT NULL PRIMARY KEY, token bigint NOT NULL);
+INSERT INTO baton_fence (name, token) VALUES
+    ('\x', 1),
+    ('\x73746f636b2f3432', 1798214400000000), -- stock/42
+    ('\x6772c3b6c39f65', 7) -- größe
+;
