@@ -1,16 +1,111 @@
 package storeurl
 
 import (
-	"errors"
+	"cmp"
+	"database/sql"
+	"fmt"
 	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/store/sqlitestore"
 )
 
-func openSQLite(string, Dialer) (seam.Store, io.Closer, error) {
-	return seam.Store{}, nil, errors.ErrUnsupported
+// openSQLite reads sqlite:PATH and sqlite://PATH. The path is taken as typed,
+// up to a question mark, so that any file name can be pasted in.
+func openSQLite(rawURL string, _ Dialer) (seam.Store, io.Closer, error) {
+	path, query, _ := strings.Cut(strings.TrimPrefix(rawURL, "sqlite:"), "?")
+	path = strings.TrimPrefix(path, "//")
+	p, err := parseParams(query)
+	if err != nil {
+		return seam.Store{}, nil, err
+	}
+	var opts []sqlitestore.Option
+	if prefix, given := p.text("prefix"); given {
+		opts = append(opts, sqlitestore.WithPrefix(prefix))
+	}
+	switch {
+	case path == "":
+		p.fail("the store URL names no file; write sqlite:PATH, or local for the user's own file")
+	case path == ":memory:":
+		p.fail("an SQLite database in memory excludes no other process; write sqlite:PATH, or mem: for tests")
+	case strings.HasPrefix(path, "~/"): // a shell leaves it alone after "sqlite:"
+		home, err := os.UserHomeDir()
+		if err != nil {
+			p.fail("the store URL starts with ~, but %v", err)
+		}
+		path = filepath.Join(home, path[2:])
+	}
+	if err := p.err(); err != nil {
+		return seam.Store{}, nil, err
+	}
+	return openSQLiteFile(path, opts...)
 }
 
 func openLocal() (seam.Store, io.Closer, error) {
-	return seam.Store{}, nil, errors.ErrUnsupported
+	state, err := stateFolder()
+	if err != nil {
+		return seam.Store{}, nil, seam.Invalidf("the local store has no folder, as %v; write sqlite:PATH", err)
+	}
+	folder := filepath.Join(state, "baton")
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return seam.Store{}, nil, seam.Permanent(fmt.Errorf("make the local store's folder (or write sqlite:PATH): %w", err))
+	}
+	return openSQLiteFile(filepath.Join(folder, "locks.db"))
+}
+
+// stateFolder returns where the user's programs keep their state.
+func stateFolder() (string, error) {
+	if folder := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(folder) {
+		return folder, nil
+	}
+	switch runtime.GOOS {
+	case "windows":
+		return os.UserCacheDir() // %LocalAppData%, which does not roam
+	case "darwin":
+		return os.UserConfigDir()
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
+func openSQLiteFile(path string, opts ...sqlitestore.Option) (seam.Store, io.Closer, error) {
+	// Connections are made later too, perhaps in another working folder.
+	path, err := filepath.Abs(path)
+	if err = cmp.Or(err, checkSQLitePath(path)); err != nil {
+		return seam.Store{}, nil, seam.Invalidf("%w", err)
+	}
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	db, err := sql.Open("sqlite", uri.String())
+	if err != nil {
+		return seam.Store{}, nil, err
+	}
+	db.SetMaxOpenConns(sqlPool)
+	db.SetMaxIdleConns(sqlPool)
+	return sqlitestore.New(db, append(opts, sqlqueue.At(path))...), db, nil
+}
+
+// sqlPool is the size of the pool that an SQL store's URL opens: a connection
+// for each batch that may be in flight, and some for polls and reads.
+const sqlPool = 8
+
+// checkSQLitePath finds the mistakes that SQLite reports vaguely or not at all.
+// It opens nothing: closing the file would drop SQLite's locks.
+func checkSQLitePath(path string) error {
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("the SQLite file needs a folder that exists: %w", err)
+	}
+	switch info, err := os.Stat(path); {
+	case err != nil: // it is new, or SQLite will say
+	case info.IsDir():
+		return fmt.Errorf("%s is a folder; name a file, as in sqlite:%s", path, filepath.Join(path, "locks.db"))
+	case info.Size() == 1: // SQLite would take it for empty, and overwrite it
+		return fmt.Errorf("%s is not a database; name another file", path)
+	}
+	return nil
 }

@@ -1,0 +1,54 @@
+package sqlqueue
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+)
+
+const (
+	sweepEvery   = time.Minute
+	sweepTimeout = 10 * time.Second
+)
+
+// sweepIfDue starts a sweep now and then. Steps drive it, so that an idle
+// client sends nothing.
+func (d *driver) sweepIfDue() {
+	last, now := d.swept.Load(), time.Now()
+	if now.Sub(time.Unix(last, 0)).Abs() < sweepEvery || !d.swept.CompareAndSwap(last, now.Unix()) {
+		return
+	}
+	d.spawn(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
+		defer cancel()
+		// The connection goes back between pages, as renewals may need it.
+		for more := true; more; {
+			more = false
+			_ = d.attempt(ctx, func(conn *sql.Conn) error { // the next sweep makes up for it
+				more = d.sweep(ctx, conn)
+				return nil
+			})
+		}
+	})
+}
+
+// sweep removes a page of expired claims, which stay for ever if nobody uses
+// their names again. It reports whether there may be more.
+func (d *driver) sweep(ctx context.Context, conn *sql.Conn) (more bool) {
+	d.swept.Store(time.Now().Unix())
+	var steps []Step
+	statement := fmt.Sprintf("SELECT name, id FROM baton_claims WHERE expires <= %s LIMIT %d", d.dialect.Now(), batchSize)
+	err := d.query(ctx, conn, statement, func(rows *sql.Rows) error {
+		// A Poll drops its claim if, with the name locked, it has expired.
+		steps = append(steps, Step{Op: Poll})
+		return rows.Scan(&steps[len(steps)-1].Name, &steps[len(steps)-1].ID)
+	})
+	if err == nil && len(steps) > 0 {
+		_, err = d.applyOn(ctx, conn, steps)
+	}
+	if err != nil {
+		d.env.Log.Debug("expired claims were not swept", "error", err)
+	}
+	return err == nil && len(steps) == batchSize
+}

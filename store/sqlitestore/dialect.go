@@ -1,0 +1,158 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/sqlqueue"
+)
+
+//go:embed schema.sql
+var schema string
+
+const needsToWrite = "locking needs to write to the file and to its folder"
+
+type dialect struct{ settings sqlqueue.Settings }
+
+// Check refuses a file that cannot be written. SQLite would open it for
+// reading, and leave a log beside it that nobody can write either.
+func (dialect) Check(conn *sql.Conn) error {
+	return conn.Raw(func(raw any) error {
+		if file, ok := raw.(interface{ IsReadOnly(string) (bool, error) }); ok {
+			if readOnly, _ := file.IsReadOnly("main"); readOnly { // "main" always exists
+				return seam.Permanent(errors.New("the file is read-only; " + needsToWrite))
+			}
+		}
+		return nil
+	})
+}
+
+func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
+	var path string
+	var empty bool
+	err := conn.QueryRowContext(ctx, `SELECT file, NOT EXISTS (SELECT 1 FROM sqlite_schema)
+		FROM pragma_database_list WHERE name = 'main'`).Scan(&path, &empty)
+	switch {
+	case err != nil:
+		return err
+	case path == "":
+		return seam.Invalidf("the database is in memory, where each connection has its own; use a file, or memstore")
+	case empty: // the journal of a file that has other uses is not Baton's to choose
+		if _, err := conn.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+			return err
+		}
+	}
+	return write(ctx, conn, func(ctx context.Context) error {
+		_, err := conn.ExecContext(ctx, d.settings.SQL(schema))
+		return err
+	})
+}
+
+// write runs f in a transaction that has the file's write lock from its start:
+// one that began by reading could not wait for it. Only taking the lock can be
+// cancelled, since f waits for nothing.
+func write(ctx context.Context, conn *sql.Conn, f func(context.Context) error) error {
+	_, err := conn.ExecContext(ctx, "BEGIN IMMEDIATE")
+	ctx = context.WithoutCancel(ctx)
+	if err != nil {
+		// The transaction may have begun just as ctx ended.
+		_, _ = conn.ExecContext(ctx, "ROLLBACK")
+		return err
+	}
+	if err = f(ctx); err == nil {
+		_, err = conn.ExecContext(ctx, "COMMIT")
+	}
+	if err != nil {
+		if _, undoErr := conn.ExecContext(ctx, "ROLLBACK"); undoErr != nil {
+			sqlqueue.Discard(conn)
+		}
+	}
+	return err
+}
+
+func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
+	tx := transaction{conn: conn, settings: d.settings, client: client, statements: map[string]*sql.Stmt{}}
+	err := write(ctx, conn, func(ctx context.Context) error { return tx.apply(ctx, steps) })
+	return tx.outcome, err
+}
+
+func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
+	return conn.QueryContext(ctx, statement)
+}
+
+func (dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
+
+func (dialect) Now() string { return strconv.FormatInt(time.Now().UnixMicro(), 10) }
+
+// code returns SQLite's primary code for an error, or 0.
+func code(err error) int {
+	if sqliteErr, ok := errors.AsType[*sqlite.Error](err); ok {
+		return sqliteErr.Code() & 0xff
+	}
+	return 0
+}
+
+func (dialect) Advice(err error) string {
+	switch code(err) {
+	case sqlite3.SQLITE_BUSY:
+		return "another process is writing to the file, or was stopped while it did"
+	case sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT:
+		return "name another file, or move this one away while no process uses it"
+	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM:
+		return needsToWrite
+	}
+	return ""
+}
+
+func (dialect) Classify(err error) sqlqueue.Fault {
+	switch code(err) {
+	case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL:
+		return sqlqueue.Conflict
+	case sqlite3.SQLITE_ERROR:
+		if strings.Contains(err.Error(), "no such table") { // it has no code of its own
+			return sqlqueue.Missing
+		}
+		return sqlqueue.Permanent
+	case sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY,
+		sqlite3.SQLITE_PERM, sqlite3.SQLITE_CONSTRAINT:
+		return sqlqueue.Permanent
+	}
+	return sqlqueue.Passing
+}
+
+func (dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, error) {
+	const full = 2
+	var version, journal string
+	var synchronous int
+	err := conn.QueryRowContext(ctx, "SELECT sqlite_version(), journal_mode, synchronous FROM pragma_journal_mode, pragma_synchronous").
+		Scan(&version, &journal, &synchronous)
+	if err != nil {
+		return seam.Diagnosis{}, err
+	}
+	diagnosis := seam.Diagnosis{Server: "SQLite " + version, Clock: time.Now()}
+	if synchronous < full {
+		diagnosis.Risks = append(diagnosis.Risks, seam.Risk{
+			Problem:  "synchronous is below FULL, so a power cut can lose tokens and marks",
+			Fix:      "open the file with _pragma=synchronous(FULL)",
+			Promises: []string{"P5"},
+		})
+	}
+	if journal != "wal" {
+		diagnosis.Risks = append(diagnosis.Risks, seam.Risk{
+			Problem:  "journal_mode is " + journal + ", so a long read of the file holds up renewals and grants",
+			Fix:      "run PRAGMA journal_mode = WAL on the file",
+			Promises: []string{"P2"},
+		})
+	}
+	return diagnosis, nil
+}

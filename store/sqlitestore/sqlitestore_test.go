@@ -1,0 +1,136 @@
+package sqlitestore_test
+
+import (
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/conformance"
+	"github.com/baton/baton/internal/faultproxy"
+	"github.com/baton/baton/internal/sqlqueue/sqltest"
+	"github.com/baton/baton/store/sqlitestore"
+)
+
+func TestMain(m *testing.M) {
+	if path := os.Getenv(childFile); path != "" {
+		os.Exit(child(path))
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func open(t *testing.T, dsn string) *sql.DB {
+	db, err := sql.Open("sqlite", dsn)
+	sqltest.Must(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// newSite gives the tests' own statements a busy timeout, which the store does
+// not need: the tests that open a URL go without.
+func newSite(t *testing.T) sqltest.Site {
+	dsn := filepath.Join(t.TempDir(), "locks.db") + "?_pragma=busy_timeout(30000)"
+	return sqltest.Site{
+		Open:  func(t *testing.T, _ *faultproxy.Link) *sql.DB { return open(t, dsn) },
+		New:   func(db *sql.DB) baton.Store { return sqlitestore.New(db) },
+		Bytes: "x'%x'",
+	}
+}
+
+func TestTables(t *testing.T) { sqltest.Run(t, newSite) }
+
+func TestNoConflictSurfacesWithoutABusyTimeout(t *testing.T) {
+	site, path := newSite(t), filepath.Join(t.TempDir(), "locks.db")
+	site.Open = func(t *testing.T, _ *faultproxy.Link) *sql.DB { return open(t, path) }
+	sqltest.NoConflictSurfaces(t, site)
+}
+
+func TestVersion1IsReadAndUsed(t *testing.T) {
+	site := newSite(t)
+	sqltest.Sample(t, site, func(script string) { sqltest.Exec(t, site.Open(t, nil), script) })
+}
+
+func TestPrefixesAreIndependent(t *testing.T) {
+	db := newSite(t).Open(t, nil)
+	for _, prefix := range []string{"baton_", "app_", "app_baton_"} {
+		sqltest.Hold(t, sqltest.Client(t, sqlitestore.New(db, sqlitestore.WithPrefix(prefix))).Mutex("baton_job"))
+		if n := sqltest.Number(t, db, "SELECT count(*) FROM "+prefix+"claims WHERE CAST(name AS TEXT) = 'baton_job'"); n != 1 {
+			t.Errorf("%sclaims has %d claims of the name, want 1", prefix, n)
+		}
+	}
+}
+
+func TestBadArgumentsAreInvalid(t *testing.T) {
+	db := newSite(t).Open(t, nil)
+	stores := []baton.Store{sqlitestore.New(nil)}
+	for _, prefix := range []string{"", "App", "1st", "a.b", "a; --", "a\n", strings.Repeat("a", 41)} {
+		stores = append(stores, sqlitestore.New(db, sqlitestore.WithPrefix(prefix)))
+	}
+	for i, store := range stores {
+		if _, err := baton.New(store); !errors.Is(err, baton.ErrInvalid) {
+			t.Errorf("store %d: got %v, want ErrInvalid", i, err)
+		}
+	}
+}
+
+func TestDatabaseInMemoryIsRefused(t *testing.T) {
+	_, err := sqltest.Client(t, sqlitestore.New(open(t, ":memory:"))).Mutex("job").Acquire(sqltest.Context(t))
+	if !errors.Is(err, baton.ErrInvalid) {
+		t.Errorf("got %v, want ErrInvalid", err)
+	}
+}
+
+func TestApplicationsFileKeepsItsJournalMode(t *testing.T) {
+	db := newSite(t).Open(t, nil)
+	sqltest.Exec(t, db, "CREATE TABLE orders (id INTEGER)")
+	store := sqlitestore.New(db)
+	sqltest.Contend(t, []*baton.Client{sqltest.Client(t, store), sqltest.Client(t, store)}, 2, 3, nil)
+	if risks := sqltest.Risks(t, store); len(risks) != 1 || !strings.Contains(risks[0], "journal_mode is delete") {
+		t.Errorf("the diagnosis names %q, want the journal mode", risks)
+	}
+}
+
+func TestDiagnosisNamesWeakSync(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "locks.db")
+	store := sqlitestore.New(open(t, path))
+	sqltest.Hold(t, sqltest.Client(t, store).Mutex("job"))
+	if risks := sqltest.Risks(t, store); len(risks) > 0 {
+		t.Errorf("with the defaults, the diagnosis names %q", risks)
+	}
+	weak := sqlitestore.New(open(t, path+"?_pragma=synchronous(NORMAL)"))
+	if risks := sqltest.Risks(t, weak); len(risks) != 1 || !strings.Contains(risks[0], "synchronous") {
+		t.Errorf("the diagnosis names %q, want synchronous", risks)
+	}
+}
+
+func TestOpenWriteTransactionIsAnOutageNotContention(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "locks.db")
+	client := sqltest.Client(t, sqlitestore.New(open(t, path)), baton.WithTTL(time.Second))
+	_, err := client.Inspect(sqltest.Context(t), "job")
+	sqltest.Must(t, err)
+	tx, err := open(t, path+"?_txlock=immediate").Begin()
+	sqltest.Must(t, err)
+	if _, err := client.Mutex("job").Acquire(sqltest.Context(t)); !errors.Is(err, baton.ErrUnavailable) || errors.Is(err, baton.ErrBusy) {
+		t.Errorf("got %v, want ErrUnavailable", err)
+	}
+	sqltest.Must(t, tx.Rollback())
+	_, err = client.Mutex("job", baton.WithTTL(time.Minute)).Acquire(sqltest.Context(t))
+	sqltest.Must(t, err)
+}
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Backend{
+		TTL:       time.Second,
+		InProcess: true,
+		NewSite: func(t *testing.T) conformance.Site {
+			site := newSite(t)
+			return conformance.Site{Store: site.Store, Residue: site.Residue(t)}
+		},
+	})
+}
