@@ -1,0 +1,80 @@
+-- What the steps of one call share: the clock, the tokens and the restart guard.
+-- The script is this file, queue.lua and steps.lua, in that order. It has no
+-- "#!lua" header, with which a full server would refuse releases too.
+--
+-- KEYS: the last token, a key that never exists, then for each step its lock
+--       key and its queue key.
+-- ARGV: the stem of the wake-up channels, this client's id ('' on a Redlock
+--       node), the restart guard in ms (0: none, -1: the claim's TTL), then for
+--       each step its op, claim id, TTL in ms, body and token.
+
+local call, format, match = redis.call, string.format, string.match
+local guard = tonumber(ARGV[3])
+
+-- A step answers with a token, with one of these, or with an error's text.
+local GONE, LEFT, FULL = 0, -1, -2
+-- Or with {one of these, waiters ahead, ms to the next expiry, ms of guard left}.
+local WAITING, BUSY = 1, 2
+
+local micros, now, nowText
+
+local function readClock()
+  if not micros then
+    local time = call('TIME')
+    micros = time[1] * 1000000 + time[2]
+    now = math.floor(micros / 1000)
+    nowText = format('%.0f', now)
+  end
+end
+
+local lastToken, lastTokenText
+
+local function readLastToken()
+  if not lastToken then
+    local text = call('GET', KEYS[1]) or '0'
+    if not match(text, '^%d+$') or tonumber(text) > 9e15 then
+      error({err = 'BATON the key of the last token is malformed; delete it'})
+    end
+    lastToken = tonumber(text)
+  end
+end
+
+-- Tokens follow the clock, so they keep rising if the last one is lost. A
+-- Redlock client proposes one, so that its nodes can agree in one round; a
+-- proposal must rise too, and lie near the clock.
+local function nextToken(proposal)
+  readLastToken()
+  if proposal == '' then
+    lastToken = math.max(lastToken + 1, micros)
+  else
+    local near, token = 50000, tonumber(proposal)
+    if token <= math.max(lastToken, micros - near) or token > math.max(lastToken, micros) + near then
+      token = math.max(lastToken + 1, micros - near / 2)
+    end
+    lastToken = token
+  end
+  lastTokenText = format('%.0f', lastToken)
+  return lastTokenText
+end
+
+-- The server started within a second after `started`, and not after `saved`.
+local started, saved
+
+-- Returns for how many more ms the server may have forgotten a live claim.
+local function guardLeft(ttl)
+  local span = 1000 + (guard < 0 and tonumber(ttl) or guard)
+  readClock()
+  -- LASTSAVE begins as the time of the start, and costs far less than INFO.
+  saved = saved or (tonumber(redis.pcall('LASTSAVE')) or math.huge) * 1000
+  if saved + span <= now then
+    return 0
+  end
+  if not started then
+    local info = redis.pcall('INFO', 'server')
+    if type(info) ~= 'string' then
+      error({err = 'NOPERM the restart guard needs the INFO command; allow it, or turn the guard off'})
+    end
+    started = (math.floor(now / 1000) - match(info, 'uptime_in_seconds:(%-?%d+)')) * 1000
+  end
+  return math.max(0, started + span - now)
+end

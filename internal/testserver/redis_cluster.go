@@ -1,0 +1,125 @@
+package testserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// RedisCluster is a Cluster of three shards, which replaces a primary that has
+// been silent for two seconds.
+type RedisCluster struct {
+	Servers []*Redis // the first three start as the primaries
+	URL     string
+}
+
+// StartRedisCluster starts a Cluster with so many replicas of each primary.
+func StartRedisCluster(t T, replicas int, settings ...string) *RedisCluster {
+	t.Helper()
+	const shards, slots = 3, 16384
+	c := &RedisCluster{}
+	var buses []int
+	for i := range shards * (1 + replicas) {
+		buses = append(buses, FreePort(t))
+		s := StartRedis(t, append([]string{
+			"cluster-enabled yes", "cluster-port " + strconv.Itoa(buses[i]), "cluster-node-timeout 2000",
+			"cluster-require-full-coverage no", "cluster-replica-validity-factor 0", "cluster-allow-replica-migration no",
+		}, settings...)...)
+		s.Do("cluster", "set-config-epoch", i+1)
+		if i < shards {
+			s.Do("cluster", "addslotsrange", i*slots/shards, (i+1)*slots/shards-1)
+		}
+		for j, other := range c.Servers {
+			s.Do("cluster", "meet", "127.0.0.1", other.port, buses[j])
+		}
+		c.Servers = append(c.Servers, s)
+	}
+	for i, s := range c.Servers[shards:] {
+		id := c.Servers[i%shards].Do("cluster", "myid")
+		s.Await(func(ctx context.Context) error { return s.Client.Do(ctx, "cluster", "replicate", id).Err() })
+	}
+	for i, s := range c.Servers[shards:] {
+		c.Servers[i%shards].awaitReplica(s)
+	}
+	for _, s := range c.Servers {
+		s.Await(s.shows([]any{"cluster", "info"}, "cluster_state:ok", fmt.Sprintf("cluster_slots_ok:%d", slots)))
+		s.Await(func(ctx context.Context) error {
+			if nodes := s.Client.ClusterNodes(ctx).Val(); strings.Count(nodes, "slave ") != shards*replicas {
+				return fmt.Errorf("not every replica is known:\n%s", nodes)
+			}
+			return nil
+		})
+	}
+	c.URL = "redis+cluster://" + strings.Join(RedisAddrs(c.Servers), ",")
+	return c
+}
+
+// Primary returns the server of a key's slot, which may be down, as seen by the
+// first server that answers.
+func (c *RedisCluster) Primary(key string) *Redis {
+	t := c.Servers[0].t
+	t.Helper()
+	var errs []error
+	for _, s := range c.Servers {
+		if s.Pid() == 0 {
+			continue
+		}
+		addr, err := s.primaryOf(key)
+		if i := slices.Index(RedisAddrs(c.Servers), addr); i >= 0 {
+			return c.Servers[i]
+		}
+		errs = append(errs, err)
+	}
+	t.Fatalf("no server knows the primary of %q: %v", key, errors.Join(errs...))
+	return nil
+}
+
+func (r *Redis) primaryOf(key string) (addr string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	slot, err := r.Client.ClusterKeySlot(ctx, key).Result()
+	if err != nil {
+		return "", err
+	}
+	ranges, err := r.Client.ClusterSlots(ctx).Result()
+	for _, span := range ranges {
+		if span.Start <= int(slot) && int(slot) <= span.End {
+			return span.Nodes[0].Addr, nil
+		}
+	}
+	return "", err
+}
+
+// Migrate moves a key's slot to another primary, one key at a time, and calls
+// between, if it is not nil, after each.
+func (c *RedisCluster) Migrate(key string, to *Redis, between func()) {
+	to.t.Helper()
+	from := c.Primary(key)
+	slot, toID := from.Do("cluster", "keyslot", key), to.Do("cluster", "myid")
+	to.Do("cluster", "setslot", slot, "importing", from.Do("cluster", "myid"))
+	from.Do("cluster", "setslot", slot, "migrating", toID)
+	for {
+		keys, _ := from.Do("cluster", "getkeysinslot", slot, 1).([]any)
+		if len(keys) == 0 {
+			break
+		}
+		from.Do("migrate", "127.0.0.1", to.port, keys[0], 0, 5000)
+		if between != nil {
+			between()
+		}
+	}
+	to.Do("cluster", "setslot", slot, "node", toID)
+	from.Do("cluster", "setslot", slot, "node", toID)
+	for _, s := range c.Servers {
+		s.Await(func(context.Context) error {
+			if addr, err := s.primaryOf(key); addr != to.Addr {
+				return errors.Join(fmt.Errorf("the slot is still at %q", addr), err)
+			}
+			return nil
+		})
+	}
+}

@@ -1,0 +1,62 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+)
+
+// RedisMaster is the name under which the sentinels know their primary.
+const RedisMaster = "main"
+
+// RedisSentinel is a primary and its replicas, watched by three sentinels that
+// replace a primary which has been silent for two seconds.
+type RedisSentinel struct {
+	Servers   []*Redis // the first starts as the primary
+	Sentinels []*Redis
+	URL       string
+}
+
+// StartRedisSentinel starts a group, and waits until it can fail over.
+func StartRedisSentinel(t T, replicas int, settings ...string) *RedisSentinel {
+	t.Helper()
+	primary := StartRedis(t, settings...)
+	g := &RedisSentinel{Servers: []*Redis{primary}}
+	for range replicas {
+		g.Servers = append(g.Servers, primary.StartReplica(settings...))
+	}
+	for range 3 {
+		g.Sentinels = append(g.Sentinels, startRedis(t, FreePort(t), nil, []string{
+			fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 2", RedisMaster, primary.port),
+			"sentinel down-after-milliseconds " + RedisMaster + " 2000",
+			"sentinel failover-timeout " + RedisMaster + " 4000",
+		}, "--sentinel"))
+	}
+	for _, s := range g.Sentinels {
+		s.Await(s.shows([]any{"info", "sentinel"}, "status=ok", fmt.Sprintf("slaves=%d,sentinels=3", replicas)))
+	}
+	g.URL = "redis+sentinel://" + strings.Join(RedisAddrs(g.Sentinels), ",") + "/" + RedisMaster
+	return g
+}
+
+// Primary returns the server that the first sentinel names, which may be down.
+func (g *RedisSentinel) Primary() *Redis {
+	sentinel := g.Sentinels[0]
+	sentinel.t.Helper()
+	var primary *Redis
+	sentinel.Await(func(ctx context.Context) error {
+		reply, err := sentinel.Client.Do(ctx, "sentinel", "get-master-addr-by-name", RedisMaster).StringSlice()
+		if err != nil {
+			return err
+		}
+		i := slices.Index(RedisAddrs(g.Servers), net.JoinHostPort(reply[0], reply[1]))
+		if i < 0 {
+			return fmt.Errorf("the sentinel names an unknown primary, %v", reply)
+		}
+		primary = g.Servers[i]
+		return nil
+	})
+	return primary
+}

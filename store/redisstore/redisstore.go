@@ -1,0 +1,62 @@
+// Package redisstore keeps locks in Redis or Valkey: one server, a Sentinel
+// group or a Cluster. It also has a [Fence] for data that is kept in Redis.
+//
+// A held name is the string key PREFIX+name, so with an empty prefix Baton and
+// clients that lock with SET NX exclude each other.
+package redisstore
+
+import (
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/baton/baton/internal/redisnode"
+	"github.com/baton/baton/internal/seam"
+)
+
+// ClaimTTL makes [WithRestartGuard] last as long as the TTL of the claim that asks.
+const ClaimTTL time.Duration = -1
+
+// Option configures a store.
+type Option struct {
+	apply func(*redisnode.Config)
+}
+
+// WithPrefix sets what every key and channel starts with. It may be empty. The
+// default is "baton:".
+func WithPrefix(prefix string) Option {
+	return Option{func(c *redisnode.Config) { c.Prefix = prefix }}
+}
+
+// WithReplicas makes a grant or a renewal count only once n replicas have it,
+// so that a failover to one of them keeps the lock. The default is 0.
+func WithReplicas(n int) Option {
+	return Option{func(c *redisnode.Config) { c.Replicas = n }}
+}
+
+// WithRestartGuard makes a server that has been up for less than d grant
+// nothing, since it may have forgotten a live claim. Use the longest TTL of any
+// client, or [ClaimTTL] if all use the same. The default is 0, for no guard.
+func WithRestartGuard(d time.Duration) Option {
+	return Option{func(c *redisnode.Config) { c.Guard = d }}
+}
+
+// New returns a store on a [redis.Client], which may be a Sentinel failover
+// client, or on a [redis.ClusterClient]. It does no I/O, and never closes client.
+func New(client redis.UniversalClient, opts ...Option) seam.Store {
+	cfg := redisnode.Config{Client: client, Prefix: redisnode.DefaultPrefix}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&cfg)
+		}
+	}
+	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+		cfg := cfg
+		cfg.Env = env
+		node, err := redisnode.New(cfg)
+		if err != nil {
+			return nil, err
+		}
+		return node, nil
+	})
+}
