@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -66,11 +67,18 @@ func (n *Node) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
 				d.Risks = append(d.Risks, risk)
 			}
 		}
-		if clock, err := server.Time(ctx).Result(); err == nil {
-			d.Clock = clock
-		}
 	}
+	d.Clock, _ = n.Clock(ctx) // zero if it may not be read
 	return d, nil
+}
+
+// Clock returns the time by one of the servers.
+func (n *Node) Clock(ctx context.Context) (time.Time, error) {
+	server, err := n.serverOf(ctx, n.layout.prefix+aux)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return server.Time(ctx).Result()
 }
 
 func (n *Node) risks(i info, fsync string) (risks []seam.Risk) {

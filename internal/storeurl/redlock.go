@@ -1,12 +1,142 @@
 package storeurl
 
 import (
+	"context"
 	"errors"
 	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/redisstore"
+	"github.com/baton/baton/store/redlock"
 )
 
-func openRedlock(string, Dialer) (seam.Store, io.Closer, error) {
-	return seam.Store{}, nil, errors.ErrUnsupported
+// openRedlock reads redlock://HOST,HOST,HOST, whose hosts share the rest of the
+// URL, or "redlock:" and a Redis URL for each node, with spaces between them.
+func openRedlock(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
+	nodes, err := redlockNodes(strings.TrimPrefix(rawURL, "redlock:"))
+	if err != nil {
+		return seam.Store{}, nil, err
+	}
+	opts, err := redlockOptions(nodes)
+	if err != nil {
+		return seam.Store{}, nil, err
+	}
+	var clients redisClients
+	for _, node := range nodes {
+		client, err := redisClient(node, dial)
+		if err != nil {
+			_ = clients.Close()
+			return seam.Store{}, nil, err
+		}
+		clients = append(clients, client)
+	}
+	store := redlock.New(clients, opts...)
+	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+		driver, err := seam.Open(store, env)
+		return briefClose{driver}, err
+	}), clients, nil
+}
+
+func redlockNodes(list string) (nodes []*address, err error) {
+	if strings.HasPrefix(list, "//") {
+		shared, err := parseAddress("redis:"+list, redisPort)
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range shared.hosts {
+			node := *shared
+			node.hosts, node.params = []string{host}, &params{values: maps.Clone(shared.params.values)}
+			nodes = append(nodes, &node)
+		}
+		return nodes, checkHostsDiffer(nodes)
+	}
+	for nodeURL := range strings.FieldsSeq(list) {
+		node, err := parseRedisAddress(nodeURL)
+		if !strings.Contains(nodeURL, "://") || err == nil && !slices.Contains(redisSchemes, node.scheme) {
+			return nil, errRedlockForm
+		}
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, node)
+	}
+	if len(nodes) == 0 {
+		return nil, errRedlockForm
+	}
+	return nodes, checkHostsDiffer(nodes)
+}
+
+var (
+	redisSchemes   = []string{"redis", "rediss", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
+	errRedlockForm = seam.Invalidf("write a Redlock URL as redlock://HOST:PORT,HOST:PORT,HOST:PORT, " +
+		"or as redlock: and a redis://, redis+sentinel:// or redis+cluster:// URL for each node, with spaces between them")
+)
+
+// checkHostsDiffer refuses a server that is listed twice, even if it is down.
+func checkHostsDiffer(nodes []*address) error {
+	listedBy := map[string]int{}
+	for i, node := range nodes {
+		if strings.HasSuffix(node.scheme, "+sentinel") {
+			continue // one sentinel can watch several groups
+		}
+		for _, host := range node.hosts {
+			if first, seen := listedBy[host]; seen && first != i {
+				return seam.Invalidf("Redlock needs independent nodes, but nodes %d and %d are the same server, %s", first+1, i+1, host)
+			}
+			listedBy[host] = i
+		}
+	}
+	return nil
+}
+
+// redlockOptions takes the parameters of the whole store from the nodes' URLs.
+func redlockOptions(nodes []*address) (opts []redlock.Option, err error) {
+	p := &params{values: url.Values{}}
+	for _, name := range []string{"prefix", "restart_guard", "node_timeout"} {
+		for _, node := range nodes {
+			value, given := node.params.text(name)
+			if given && p.values.Has(name) && p.values.Get(name) != value {
+				p.fail("the nodes' URLs differ in %s, which applies to all of them; give it once", name)
+			} else if given {
+				p.values.Set(name, value)
+			}
+		}
+	}
+	if prefix, given := p.text("prefix"); given {
+		opts = append(opts, redlock.WithPrefix(prefix))
+	}
+	if guard, given := restartGuard(p); given && guard != redisstore.ClaimTTL {
+		opts = append(opts, redlock.WithRestartGuard(guard))
+	}
+	if timeout, given := p.duration("node_timeout"); given {
+		opts = append(opts, redlock.WithNodeTimeout(timeout))
+	}
+	return opts, p.err()
+}
+
+type redisClients []redis.UniversalClient
+
+func (clients redisClients) Close() error {
+	var errs []error
+	for _, client := range clients {
+		errs = append(errs, client.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// briefClose does not wait out the calls to a silent node: closing the clients,
+// which follows, ends them.
+type briefClose struct{ seam.Driver }
+
+func (b briefClose) Close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	defer cancel()
+	return b.Driver.Close(ctx)
 }

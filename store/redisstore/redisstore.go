@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/baton/baton"
 	"github.com/baton/baton/internal/redisnode"
 	"github.com/baton/baton/internal/seam"
 )
@@ -43,7 +44,7 @@ func WithRestartGuard(d time.Duration) Option {
 
 // New returns a store on a [redis.Client], which may be a Sentinel failover
 // client, or on a [redis.ClusterClient]. It does no I/O, and never closes client.
-func New(client redis.UniversalClient, opts ...Option) seam.Store {
+func New(client redis.UniversalClient, opts ...Option) baton.Store {
 	cfg := redisnode.Config{Client: client, Prefix: redisnode.DefaultPrefix}
 	for _, opt := range opts {
 		if opt.apply != nil {

@@ -1,0 +1,30 @@
+package redisstore_test
+
+import (
+	"testing"
+
+	"github.com/baton/baton"
+	rt "github.com/baton/baton/internal/redisnode/redistest"
+	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/store/redisstore"
+)
+
+func TestMain(m *testing.M) { rt.Main(m) }
+
+func TestConformanceOnOneServer(t *testing.T) {
+	server := testserver.StartRedis(t)
+	rt.Conform(t, []*testserver.Redis{server}, func(t *testing.T, prefix string, dial storeurl.Dialer) baton.Store {
+		return redisstore.New(rt.Plain(t, server.Addr, dial), redisstore.WithPrefix(prefix))
+	})
+}
+
+func TestConformanceOnSentinelWithReplicas(t *testing.T) {
+	group := testserver.StartRedisSentinel(t, 1)
+	rt.Conform(t, group.Servers[:1], rt.ByURL(group.URL+"?replicas=1&"))
+}
+
+func TestConformanceOnCluster(t *testing.T) {
+	cluster := testserver.StartRedisCluster(t, 0)
+	rt.Conform(t, cluster.Servers, rt.ByURL(cluster.URL+"?"))
+}

@@ -1,0 +1,238 @@
+package redlock
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/baton/baton/internal/redisnode"
+	"github.com/baton/baton/internal/seam"
+)
+
+// attempt is one try of a claim at a majority. It has an id of its own on the
+// nodes, so that a late undo of it cannot remove a later attempt.
+type attempt struct {
+	d        *driver
+	stored   seam.Claim // as the nodes know it
+	timeout  time.Duration
+	proposed int64
+	token    int64 // set before the attempt is reported as won
+
+	mu     sync.Mutex
+	seats  []seat
+	undone bool
+}
+
+// seat is what is known of an attempt on one node.
+type seat struct {
+	held    bool // the node has granted it
+	absent  bool // the node certainly does not have it
+	unsure  bool // a vote failed, and may yet be applied
+	leaving int  // Leaves that are under way
+}
+
+// outcome is how an attempt ended: Held, Busy or an error.
+type outcome struct {
+	seam.Result
+	err   error
+	split bool // some nodes granted it, but too few
+	took  time.Duration
+}
+
+// claimID returns the id of the claim that made the attempt with a stored id.
+func claimID(storedID string) string {
+	id, _, _ := strings.Cut(storedID, ".")
+	return id
+}
+
+func (d *driver) newAttempt(c *seam.Claim, number int) *attempt {
+	return &attempt{
+		d: d, timeout: d.nodeTimeout(c.TTL), seats: make([]seat, len(d.nodes)),
+		stored: seam.Claim{
+			Mode: c.Mode, Name: c.Name, ID: c.ID + "." + strconv.Itoa(number), Owner: c.Owner, Tick: c.Tick, TTL: c.TTL,
+		},
+	}
+}
+
+func (a *attempt) newRound(decided func(tally) bool, done func(tally)) (r *round, deadline time.Time) {
+	return &round{decided: decided, done: done, replies: make(tally, len(a.seats))}, time.Now().Add(a.timeout)
+}
+
+// heldOrNot reports whether a majority holds, or none can any longer because
+// of the nodes that answered with refusal, or else of those that failed.
+func (a *attempt) heldOrNot(refusal seam.State) func(tally) bool {
+	return func(t tally) bool {
+		return t.count(seam.Held) >= a.d.quorum || t.count(refusal) > a.d.spare() || t.failed() > a.d.spare()
+	}
+}
+
+// vote asks every node at once. If no majority grants the attempt, it is undone
+// before done is called.
+func (a *attempt) vote(waits bool, splits int, done func(outcome)) {
+	d, start := a.d, time.Now()
+	r, deadline := a.newRound(a.heldOrNot(seam.Busy), func(t tally) {
+		if t.count(seam.Held) >= d.quorum {
+			a.agree(t, done)
+			return
+		}
+		o := d.refusal(t)
+		o.took = min(time.Since(start), 50*time.Millisecond)
+		a.fail(t, o, done)
+	})
+	op := redisnode.Vote
+	if waits {
+		// A waiter tries again rather than sit on a split vote for silent nodes.
+		op, r.quorum, r.grace = redisnode.Bid, d.quorum, min(20*time.Millisecond<<min(splits, 8), a.timeout)
+	}
+	d.tokens.propose(func(token int64) {
+		a.proposed = token
+		ballot := a.withToken(token)
+		for i, n := range d.nodes {
+			n.Submit(&seam.Step{Op: op, Claim: ballot, Deadline: deadline, Done: func(result seam.Result, err error) {
+				a.voted(i, result, err)
+				r.record(i, result, err)
+			}})
+		}
+	})
+	r.start(deadline)
+}
+
+// voted notes a node's answer to a vote, however late.
+func (a *attempt) voted(i int, result seam.Result, err error) {
+	a.mu.Lock()
+	s := &a.seats[i]
+	s.held, s.absent, s.unsure = result.State == seam.Held, result.State == seam.Busy, s.unsure || err != nil
+	overtaken := a.undone && s.leaving == 0 && !s.absent
+	a.mu.Unlock()
+	if overtaken {
+		a.leave(i, time.Now().Add(a.stored.TTL))
+	}
+}
+
+func (a *attempt) fail(t tally, o outcome, done func(outcome)) {
+	if o.err != nil || t.count(seam.Held) == 0 {
+		a.undo(func(tally) {})
+		done(o)
+		return
+	}
+	// Wait, so that what it won is not in the way of the caller's next move.
+	a.undo(func(tally) { done(o) })
+}
+
+// refusal explains a vote that no majority granted.
+func (d *driver) refusal(t tally) outcome {
+	if t.answered() < d.quorum && t.count(seam.Busy) <= d.spare() {
+		return outcome{err: d.noMajority(t.errors())}
+	}
+	o := outcome{Result: seam.Result{State: seam.Busy, Poll: seam.FallbackPoll}, split: t.count(seam.Held) > 0}
+	taken := 0
+	for _, r := range t {
+		if r.State != seam.Busy {
+			continue
+		}
+		o.Poll = min(o.Poll, r.Poll)
+		if r.Reason == "" {
+			taken++
+		} else {
+			o.Reason = r.Reason
+		}
+	}
+	if taken > d.spare() {
+		o.Reason = "" // the name is taken, whatever else the other nodes say
+	}
+	return o
+}
+
+// agree grants the attempt once a majority that holds it has stored one token.
+// Every later majority shares a node with that one, and so draws a higher token.
+func (a *attempt) agree(t tally, done func(outcome)) {
+	for _, r := range t {
+		a.token = max(a.token, r.Token)
+	}
+	same := 0
+	for _, r := range t {
+		if r.Token == a.token {
+			same++
+		}
+	}
+	if a.token != a.proposed {
+		a.d.tokens.correct(a.proposed, a.token)
+	}
+	won := outcome{Result: seam.Result{State: seam.Held, Token: a.token, TTL: a.stored.TTL}}
+	if same >= a.d.quorum {
+		done(won)
+		return
+	}
+	r, deadline := a.newRound(a.heldOrNot(seam.Gone), func(t tally) {
+		switch {
+		case t.count(seam.Held) >= a.d.quorum:
+			done(won)
+		case t.answered() == len(t), t.count(seam.Gone) > a.d.spare():
+			a.fail(t, outcome{err: errVanished}, done)
+		default:
+			a.fail(t, outcome{err: a.d.noMajority(t.errors())}, done)
+		}
+	})
+	settled := a.withToken(a.token)
+	for i, n := range a.d.nodes {
+		n.Submit(&seam.Step{Op: redisnode.Settle, Claim: settled, Deadline: deadline, Done: func(result seam.Result, err error) {
+			r.record(i, result, err)
+		}})
+	}
+	r.start(deadline)
+}
+
+func (a *attempt) withToken(token int64) *seam.Claim {
+	c := a.stored
+	c.Data = redisnode.Token(token)
+	return &c
+}
+
+// renew restarts the TTL of an attempt that has won.
+func (a *attempt) renew(done func(seam.Result, error)) {
+	d := a.d
+	r, deadline := a.newRound(a.heldOrNot(seam.Gone), func(t tally) {
+		switch {
+		case t.count(seam.Held) >= d.quorum:
+			a.spread()
+			done(seam.Result{State: seam.Held, Token: a.token, TTL: a.stored.TTL}, nil)
+		case t.count(seam.Gone) > d.spare():
+			done(seam.Result{State: seam.Gone}, nil)
+		default:
+			done(seam.Result{}, d.noMajority(t.errors()))
+		}
+	})
+	for i, n := range d.nodes {
+		n.Submit(&seam.Step{Op: seam.Renew, Claim: &a.stored, Deadline: deadline, Done: func(result seam.Result, err error) {
+			if result.State == seam.Gone {
+				a.mu.Lock()
+				a.seats[i].held, a.seats[i].absent = false, true
+				a.mu.Unlock()
+			}
+			r.record(i, result, err)
+		}})
+	}
+	r.start(deadline)
+}
+
+// spread takes the nodes that lack an attempt which a majority has just renewed,
+// so that a long hold outlasts one failure after another.
+func (a *attempt) spread() {
+	for i, n := range a.d.nodes {
+		a.mu.Lock()
+		take := a.seats[i].absent && !a.undone
+		if take {
+			a.seats[i].absent = false
+		}
+		a.mu.Unlock()
+		if !take {
+			continue
+		}
+		c, deadline := a.withToken(a.token), time.Now().Add(a.timeout)
+		n.Submit(&seam.Step{Op: redisnode.Vote, Claim: c, Deadline: deadline, Done: func(result seam.Result, err error) {
+			a.voted(i, result, err)
+		}})
+		n.Submit(&seam.Step{Op: redisnode.Settle, Claim: c, Deadline: deadline, Done: func(seam.Result, error) {}})
+	}
+}
