@@ -12,7 +12,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/conformance"
 	"github.com/baton/baton/internal/faultproxy"
 	"github.com/baton/baton/internal/sqlqueue/sqltest"
 	"github.com/baton/baton/store/sqlitestore"
@@ -42,6 +41,8 @@ func newSite(t *testing.T) sqltest.Site {
 		Bytes: "x'%x'",
 	}
 }
+
+func TestConformance(t *testing.T) { sqltest.Conform(t, true, newSite) }
 
 func TestTables(t *testing.T) { sqltest.Run(t, newSite) }
 
@@ -122,15 +123,4 @@ func TestOpenWriteTransactionIsAnOutageNotContention(t *testing.T) {
 	sqltest.Must(t, tx.Rollback())
 	_, err = client.Mutex("job", baton.WithTTL(time.Minute)).Acquire(sqltest.Context(t))
 	sqltest.Must(t, err)
-}
-
-func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Backend{
-		TTL:       time.Second,
-		InProcess: true,
-		NewSite: func(t *testing.T) conformance.Site {
-			site := newSite(t)
-			return conformance.Site{Store: site.Store, Residue: site.Residue(t)}
-		},
-	})
 }

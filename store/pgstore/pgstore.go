@@ -1,0 +1,30 @@
+// Package pgstore keeps claims in PostgreSQL tables.
+package pgstore
+
+import (
+	"database/sql"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/sqlqueue"
+)
+
+// Option changes a setting of the store.
+type Option func(*sqlqueue.Settings)
+
+// WithPrefix sets what the names of the tables, the sequence and the procedure
+// start with: 1 to 40 of a-z, 0-9 and _. The default is "baton_". Clients
+// exclude each other only under the same prefix, in the same schema.
+func WithPrefix(prefix string) Option {
+	return func(s *sqlqueue.Settings) { s.Prefix = prefix }
+}
+
+// New returns a store in the database that db has open with the driver "pgx",
+// of github.com/jackc/pgx/v5/stdlib. The store creates its schema on first use
+// and never closes db.
+//
+// Holding and waiting keep no connection of db. While a client has waiters it
+// listens on one more, which it opens outside the pool with the same settings.
+func New(db *sql.DB, opts ...Option) baton.Store {
+	settings := sqlqueue.NewSettings(opts)
+	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{db, settings} })
+}

@@ -1,0 +1,176 @@
+package pgstore_test
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/sqlqueue/sqltest"
+	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/store/pgstore"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newStore(db *sql.DB) baton.Store { return pgstore.New(db) }
+
+// inSchema returns a site in a new schema, which costs less than a database.
+func inSchema(t *testing.T, server *testserver.Postgres, params ...string) func(*testing.T) sqltest.Site {
+	admin := server.Admin.Open(t)
+	return func(t *testing.T) sqltest.Site {
+		schema := "s_" + strings.ToLower(rand.Text())
+		sqltest.Exec(t, admin, "CREATE SCHEMA "+schema)
+		return sqltest.On(server.Admin, newStore, append([]string{"search_path=" + schema}, params...)...)
+	}
+}
+
+func TestPostgres(t *testing.T) {
+	server := testserver.StartPostgres(t, "max_connections=300")
+	newSite := inSchema(t, server)
+	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
+	t.Run("Tables", func(t *testing.T) { sqltest.Run(t, newSite) })
+	t.Run("Server", func(t *testing.T) { sqltest.RunServer(t, newSite) })
+	t.Run("PgBouncer", func(t *testing.T) { throughPgBouncer(t, server) })
+	for name, test := range map[string]func(*testing.T, *testserver.Postgres){
+		"URLs":                             func(t *testing.T, s *testserver.Postgres) { sqltest.URLs(t, s.NewDatabase(t)) },
+		"StrictIsolationChangesNothing":    strictIsolationChangesNothing,
+		"TimeZonesChangeNothing":           timeZonesChangeNothing,
+		"AnyEncodingTakesAnyName":          anyEncodingTakesAnyName,
+		"IdleTimeoutEndsNoLease":           idleTimeoutEndsNoLease,
+		"ClockIsReadAfterTheWait":          clockIsReadAfterTheWait,
+		"PublishedSchemaServesALesserRole": publishedSchemaServesALesserRole,
+		"Version1IsReadAndUsed":            version1IsReadAndUsed,
+		"DiagnosisNamesAlteredTables":      diagnosisNamesAlteredTables,
+		"ListenerPassesOnGrants":           listenerPassesOnGrants,
+		"ListenerComesBackAndGoesAway":     listenerComesBackAndGoesAway,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, server)
+		})
+	}
+}
+
+func throughPgBouncer(t *testing.T, server *testserver.Postgres) {
+	bouncer := testserver.StartPgBouncer(t, server, "default_pool_size=2", "max_client_conn=500")
+	newSite := func(t *testing.T) sqltest.Site {
+		// The mode is for the tests' own queries.
+		return sqltest.On(bouncer.Reach(server.NewDatabase(t)), newStore, "default_query_exec_mode=exec")
+	}
+	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
+	t.Run("DefaultPoolsContendAmongOtherTraffic", func(t *testing.T) {
+		site := sqltest.On(bouncer.Reach(server.NewDatabase(t)), newStore)
+		db := site.Open(t, nil)
+		sqltest.Contend(t, []*baton.Client{site.Client(t), site.Client(t), sqltest.Client(t, newStore(db))}, 4, 5, func(ctx context.Context) error {
+			_, err := db.ExecContext(ctx, "SELECT 1")
+			return err
+		})
+		diagnosis, err := sqltest.Driver(t, newStore(db)).Diagnose(sqltest.Context(t))
+		if err != nil || !diagnosis.Polls {
+			t.Errorf("got %+v, %v, want to poll", diagnosis, err)
+		}
+	})
+	t.Run("WrongPasswordIsDenied", func(t *testing.T) {
+		db := bouncer.Reach(server.Admin)
+		db.Password = "wrong"
+		if _, _, err := sqltest.OpenURL(t, db.URL(), nil); !errors.Is(err, seam.ErrDenied) {
+			t.Errorf("got %v, want a denial", err)
+		}
+	})
+}
+
+func strictIsolationChangesNothing(t *testing.T, server *testserver.Postgres) {
+	for _, level := range []string{"serializable", "repeatable%20read"} {
+		t.Run(level, func(t *testing.T) {
+			site := inSchema(t, server, "default_transaction_isolation="+level)(t)
+			sqltest.NoConflictSurfaces(t, site)
+			sqltest.Contend(t, []*baton.Client{site.Client(t), site.Client(t), site.Client(t)}, 4, 5, nil)
+		})
+	}
+}
+
+func timeZonesChangeNothing(t *testing.T, server *testserver.Postgres) {
+	db := server.NewDatabase(t)
+	sqltest.AgreeOnTime(t, sqltest.On(db, newStore, "timezone=XYZ-13"), sqltest.On(db, newStore, "timezone=PST8PDT"))
+}
+
+func anyEncodingTakesAnyName(t *testing.T, server *testserver.Postgres) {
+	const name = `库存'\$1`
+	db := server.Admin
+	db.Name = "latin"
+	sqltest.Exec(t, server.Admin.Open(t), "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+	client, _, err := sqltest.OpenURL(t, db.URL(), nil)
+	sqltest.Must(t, err)
+	sqltest.Hold(t, client.Mutex(name, baton.WithOwner(name)))
+	if status, err := client.Inspect(t.Context(), name); err != nil || len(status.Claims) != 1 || status.Claims[0].Owner != name {
+		t.Errorf("got %+v, %v", status, err)
+	}
+}
+
+func idleTimeoutEndsNoLease(t *testing.T, server *testserver.Postgres) {
+	sqltest.IdleTimeoutEndsNoLease(t, inSchema(t, server, "idle_session_timeout=1000")(t))
+}
+
+func clockIsReadAfterTheWait(t *testing.T, server *testserver.Postgres) {
+	sqltest.ClockIsReadAfterTheWait(t, inSchema(t, server)(t),
+		"SELECT pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(encode('job', 'hex')))",
+		"SELECT count(*) FROM pg_locks WHERE classid = 'baton_claims'::regclass AND NOT granted")
+}
+
+func publishedSchemaServesALesserRole(t *testing.T, server *testserver.Postgres) {
+	db := server.NewDatabase(t)
+	admin := db.Open(t)
+	sqltest.Exec(t, admin, "CREATE ROLE app LOGIN PASSWORD 'app'", "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+	db.User, db.Password = "app", "app"
+	sqltest.PublishedSchemaServes(t, sqltest.On(db, newStore), func() {
+		schema, err := os.ReadFile("schema.sql")
+		sqltest.Must(t, err)
+		sqltest.Exec(t, admin, string(schema))
+		sqltest.Exec(t, admin, regexp.MustCompile(`GRANT .*;`).FindAllString(string(schema), -1)...)
+	})
+}
+
+func version1IsReadAndUsed(t *testing.T, server *testserver.Postgres) {
+	site := inSchema(t, server)(t)
+	sqltest.Sample(t, site, func(script string) { sqltest.Exec(t, site.Open(t, nil), script) })
+}
+
+func diagnosisNamesAlteredTables(t *testing.T, server *testserver.Postgres) {
+	site := inSchema(t, server)(t)
+	sqltest.Hold(t, site.Client(t).Mutex("job"))
+	sqltest.Exec(t, site.Open(t, nil), "ALTER TABLE baton_claims SET UNLOGGED", "ALTER SEQUENCE baton_tokens CACHE 10")
+	risks := sqltest.Risks(t, site.Store(t, nil))
+	if len(risks) != 2 || !strings.Contains(risks[0], "unlogged") || !strings.Contains(risks[1], "cache") {
+		t.Errorf("the diagnosis names %q", risks)
+	}
+}
+
+func TestPrimaryAndReplica(t *testing.T) {
+	// Unless Baton flushes its own commits, this server leaves them for 10 s.
+	primary := testserver.StartPostgres(t, "synchronous_commit=off", "wal_writer_delay=10s")
+	site := sqltest.On(primary.Admin, newStore)
+	t.Run("GrantsSurviveACrash", func(t *testing.T) { sqltest.GrantsSurviveACrash(t, site, primary.Process.Restart) })
+
+	sqltest.Hold(t, site.Client(t, baton.WithTTL(time.Hour)).Mutex("held"))
+	replica := primary.StartReplica(t)
+	t.Run("ReplicaIsAnError", func(t *testing.T) {
+		sqltest.ReadOnlyIsAnError(t, newStore(replica.Reach(primary.Admin).Open(t)))
+	})
+	t.Run("DiagnosisNamesWeakDurability", func(t *testing.T) {
+		store := site.Store(t, nil)
+		sqltest.Eventually(t, "the diagnosis names both", func() bool {
+			risks := strings.Join(sqltest.Risks(t, store), "\n")
+			return strings.Contains(risks, "synchronous_commit is off") && strings.Contains(risks, "asynchronous")
+		})
+	})
+}
