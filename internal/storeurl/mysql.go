@@ -1,12 +1,52 @@
 package storeurl
 
 import (
-	"errors"
+	"database/sql"
 	"io"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/store/mysqlstore"
 )
 
-func openMySQL(string, Dialer) (seam.Store, io.Closer, error) {
-	return seam.Store{}, nil, errors.ErrUnsupported
+func openMySQL(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
+	const form = "mysql://USER:PASSWORD@HOST:PORT/DATABASE"
+	if strings.Contains(rawURL, "@tcp(") || strings.Contains(rawURL, "@unix(") {
+		return seam.Store{}, nil, seam.Invalidf("the store URL is in the form of a Go driver's DSN; write %s", form)
+	}
+	a, err := parseAddress(rawURL, 3306)
+	if err != nil {
+		return seam.Store{}, nil, err
+	}
+	config := mysql.NewConfig()
+	config.Net, config.Addr, config.DBName = "tcp", a.hosts[0], a.path
+	config.User, config.Passwd = a.user, a.password
+	config.Params = map[string]string{"autocommit": "1"}
+	config.Logger = &mysql.NopLogger{} // it would write to stderr
+	config.DialFunc = dial
+	config.TLS = a.params.tls(false)
+	if socket, given := a.params.text("socket"); given {
+		config.Net, config.Addr = "unix", socket
+	}
+	opts := []mysqlstore.Option{sqlqueue.At(config.Addr)}
+	if prefix, given := a.params.text("prefix"); given {
+		opts = append(opts, mysqlstore.WithPrefix(prefix))
+	}
+	if len(a.hosts) > 1 || a.path == "" {
+		a.params.fail("the store URL must name one host and a database, as in %s", form)
+	}
+	if err := a.params.err(); err != nil {
+		return seam.Store{}, nil, err
+	}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return seam.Store{}, nil, seam.Invalidf("the store URL: %w", err)
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(sqlPool)
+	db.SetMaxIdleConns(sqlPool)
+	return mysqlstore.New(db, opts...), db, nil
 }

@@ -1,0 +1,104 @@
+package mysqlstore
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/baton/baton/internal/sqlqueue"
+)
+
+//go:embed schema.sql
+var schema string
+
+// shards is the number of rows that lock names; see the schema.
+const shards = 16
+
+type dialect struct{ settings sqlqueue.Settings }
+
+func (dialect) Check(*sql.Conn) error { return nil }
+
+func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
+	const procedureExists = 1304
+	_, statements, _ := strings.Cut(d.settings.SQL(schema), "DELIMITER //\n")
+	for statement := range strings.SplitSeq(strings.TrimSuffix(statements, " //\n"), " //\n") {
+		if _, err := conn.ExecContext(ctx, statement); err != nil && number(err) != procedureExists {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
+	encoded, err := json.Marshal(steps)
+	if err != nil {
+		return sqlqueue.Outcome{}, err
+	}
+	low, high := uint32(shards), uint32(0)
+	for _, step := range steps {
+		shard := crc32.ChecksumIEEE([]byte(step.Name)) % shards
+		low, high = min(low, shard), max(high, shard)
+	}
+	// Parameters would cost a round trip to prepare the statement.
+	statement := fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, x'%x')", d.settings.Prefix, client, low, high, encoded)
+	var reply []byte
+	if err := conn.QueryRowContext(ctx, statement).Scan(&reply); err != nil {
+		return sqlqueue.Outcome{}, err
+	}
+	return sqlqueue.ParseOutcome(reply, len(steps))
+}
+
+func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
+	return conn.QueryContext(ctx, statement)
+}
+
+func (dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
+
+func (dialect) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))" }
+
+// number returns the server's number for an error, or 0.
+func number(err error) uint16 {
+	if serverErr, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return serverErr.Number
+	}
+	return 0
+}
+
+func (dialect) Advice(err error) string {
+	switch number(err) {
+	case 1044, 1142, 1143, 1370:
+		return "an administrator can run mysqlstore's schema.sql, and the grant at its top"
+	case 1064:
+		return "Baton needs MySQL 8.0 or MariaDB 10.6, or later"
+	case 1568:
+		return "the pool's connections must have autocommit on"
+	case 1665:
+		return "set binlog_format = ROW"
+	}
+	return ""
+}
+
+func (dialect) Classify(err error) sqlqueue.Fault {
+	switch number(err) {
+	case 1020, 1205, 1213: // a row that changed, a lock timeout, a deadlock
+		return sqlqueue.Conflict
+	case 1146, 1305: // no such table or procedure
+		return sqlqueue.Missing
+	case 1036, 1290, 1792, 1836: // a read-only table, server, transaction or engine
+		return sqlqueue.ReadOnly
+	case 1044, 1045, 1130, 1142, 1143, 1227, 1370, 1698, 1820, 1862, 3118, 3159, 4151:
+		return sqlqueue.Denied
+	case 1046, 1049, // no database
+		1054, 1064, // another schema, or a server too old for this one
+		1568, 1665: // autocommit is off, or binlog_format is STATEMENT
+		return sqlqueue.Permanent
+	}
+	return sqlqueue.Passing
+}

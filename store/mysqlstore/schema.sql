@@ -1,0 +1,249 @@
+-- Baton's schema for MySQL and MariaDB, version 1. Times are Unix microseconds
+-- by the server's clock. Clients create it on first use if their user has the
+-- CREATE and CREATE ROUTINE privileges. Otherwise run this file as one who has,
+-- and then:
+--
+--   GRANT SELECT, INSERT, UPDATE, DELETE, EXECUTE ON db.* TO app;
+
+DELIMITER //
+
+CREATE TABLE IF NOT EXISTS baton_meta (
+    version INT NOT NULL PRIMARY KEY
+) ENGINE = InnoDB //
+
+-- The queue of a name is its rows in order of place.
+CREATE TABLE IF NOT EXISTS baton_claims (
+    name    VARBINARY(512) NOT NULL,
+    place   BIGINT         NOT NULL,
+    id      VARBINARY(64)  NOT NULL,
+    owner   VARBINARY(256) NOT NULL,
+    shared  BOOLEAN        NOT NULL,
+    weight  INT            NOT NULL,
+    permits INT            NOT NULL, -- a semaphore's limit, else 0
+    tick    BIGINT         NOT NULL, -- Unix milliseconds if Once made the claim, else 0
+    token   BIGINT         NOT NULL,
+    held    BOOLEAN        NOT NULL,
+    since   BIGINT         NOT NULL,
+    expires BIGINT         NOT NULL,
+    waker   VARBINARY(64),           -- the client that has yet to learn of the grant
+    PRIMARY KEY (name, place),
+    KEY by_id (id),                  -- not UNIQUE, whose check would lock gaps
+    KEY by_waker (waker, held)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC //
+
+-- The last tick that Once recorded for a name, and the claim that did.
+CREATE TABLE IF NOT EXISTS baton_marks (
+    name  VARBINARY(512) NOT NULL PRIMARY KEY,
+    tick  BIGINT         NOT NULL,
+    claim VARBINARY(64)  NOT NULL
+) ENGINE = InnoDB //
+
+-- A name is locked by locking the row CRC32(name) % 16, which also has the
+-- last token of its names.
+CREATE TABLE IF NOT EXISTS baton_shards (
+    shard INT    NOT NULL PRIMARY KEY,
+    token BIGINT NOT NULL
+) ENGINE = InnoDB //
+
+-- Tokens start at the time, so that they also rise past those of a dropped schema.
+INSERT INTO baton_shards (shard, token)
+WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 15)
+SELECT n, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) FROM numbers
+ON DUPLICATE KEY UPDATE shard = shard //
+
+-- Takes a batch of steps for a client, in one call and one transaction, so
+-- that a client which freezes holds up nobody. Steps and outcome are JSON. The
+-- shards of the steps' names lie from low to high.
+CREATE PROCEDURE baton_apply_v1(client VARBINARY(64), low INT, high INT, steps MEDIUMTEXT CHARACTER SET utf8mb4)
+    MODIFIES SQL DATA SQL SECURITY INVOKER
+apply: BEGIN
+    DECLARE max_queue INT DEFAULT 10000;
+    DECLARE clock, old_token, last_token BIGINT;
+    DECLARE known, locked INT;
+    DECLARE answer VARBINARY(200);
+    DECLARE answers, granted MEDIUMBLOB DEFAULT '';
+
+    -- The step.
+    DECLARE s_op VARBINARY(8);
+    DECLARE s_name VARBINARY(512);
+    DECLARE s_id VARBINARY(64);
+    DECLARE s_owner VARBINARY(256);
+    DECLARE s_shared BOOLEAN;
+    DECLARE s_weight, s_permits INT;
+    DECLARE s_tick, s_ttl BIGINT;
+
+    -- Its own claim.
+    DECLARE live, own_held BOOLEAN;
+    DECLARE own_place, own_token, own_until BIGINT;
+
+    -- The head of its queue.
+    DECLARE head BIGINT;    -- the place of the first claim
+    DECLARE tail BIGINT;    -- and of the last
+    DECLARE seen BIGINT;    -- and of the last that was looked at
+    DECLARE barred BOOLEAN; -- no further claim can hold
+    DECLARE taken BIGINT;   -- the weight of the holders
+    DECLARE room BIGINT;    -- their smallest limit
+    DECLARE ahead, expiry BIGINT;
+
+    -- A claim there.
+    DECLARE c_id, c_waker VARBINARY(64);
+    DECLARE c_shared, c_held BOOLEAN;
+    DECLARE c_weight, c_permits INT;
+    DECLARE c_token, c_until BIGINT;
+
+    DECLARE no_row BOOLEAN;
+    DECLARE batch CURSOR FOR
+        SELECT op, UNHEX(name), id, UNHEX(COALESCE(owner, '')), shared IS TRUE, weight, COALESCE(permits, 0), COALESCE(tick, 0), ttl
+        FROM JSON_TABLE(steps, '$[*]' COLUMNS (
+            n       FOR ORDINALITY,
+            op      VARCHAR(8)    CHARACTER SET ascii PATH '$.op',
+            name    VARCHAR(1024) CHARACTER SET ascii PATH '$.name',
+            id      VARCHAR(64)   CHARACTER SET ascii PATH '$.id',
+            owner   VARCHAR(512)  CHARACTER SET ascii PATH '$.owner',
+            shared  INT    PATH '$.shared',
+            weight  INT    PATH '$.weight',
+            permits INT    PATH '$.permits',
+            tick    BIGINT PATH '$.tick',
+            ttl     BIGINT PATH '$.ttl')) AS listed
+        ORDER BY n;
+    DECLARE CONTINUE HANDLER FOR NOT FOUND SET no_row = TRUE;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+        ROLLBACK;
+        RESIGNAL;
+    END;
+
+    -- A replica lets an administrator write.
+    IF CAST(@@GLOBAL.read_only AS CHAR) NOT IN ('0', 'OFF') THEN
+        SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1290, MESSAGE_TEXT = 'read_only is set';
+    END IF;
+
+    -- A stricter level would lock gaps, and so other names.
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    START TRANSACTION;
+    SELECT COUNT(*), MAX(token) INTO locked, old_token FROM baton_shards WHERE shard BETWEEN low AND high FOR UPDATE;
+    -- Each statement reads the clock anew, so this is after the wait for the locks.
+    SELECT MAX(version), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) INTO known, clock FROM baton_meta;
+    IF NOT known <=> 1 OR locked <> high - low + 1 THEN
+        ROLLBACK;
+        SELECT CONCAT('{"version":', IF(known > 1, known, 0), '}');
+        LEAVE apply;
+    END IF;
+    SET last_token = old_token;
+
+    OPEN batch;
+    steps: LOOP
+        SET no_row = FALSE;
+        FETCH batch INTO s_op, s_name, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, s_ttl;
+        IF no_row THEN
+            LEAVE steps;
+        END IF;
+
+        step: BEGIN
+            -- Look at the last claim first: most queues have no other.
+            SELECT place, id, token, held, expires INTO tail, c_id, own_token, own_held, own_until
+            FROM baton_claims WHERE name = s_name ORDER BY place DESC LIMIT 1;
+            IF no_row THEN
+                SET tail = 0, own_place = NULL;
+            ELSEIF c_id = s_id THEN
+                SET own_place = tail;
+            ELSE
+                SET own_place = NULL;
+                SELECT place, token, held, expires INTO own_place, own_token, own_held, own_until
+                FROM baton_claims FORCE INDEX (by_id) WHERE id = s_id AND name = s_name LIMIT 1;
+            END IF;
+            SET live = own_place IS NOT NULL AND own_until > clock, answer = '{"state":"gone"}';
+
+            IF own_place IS NOT NULL AND (s_op = 'leave' OR NOT live) THEN
+                DELETE FROM baton_claims WHERE name = s_name AND place = own_place;
+                IF live THEN
+                    SET live = FALSE, answer = '{"state":"left"}';
+                    IF own_held AND own_place = tail THEN -- nobody waits
+                        LEAVE step;
+                    END IF;
+                END IF;
+            ELSEIF s_op = 'mark' THEN
+                IF live AND own_held THEN
+                    INSERT INTO baton_marks (name, tick, claim) VALUES (s_name, 0, '') ON DUPLICATE KEY UPDATE name = name;
+                    UPDATE baton_marks SET tick = s_tick, claim = s_id WHERE name = s_name AND (tick < s_tick OR claim = '');
+                    SELECT IF(tick = s_tick AND claim = s_id, '{"state":"marked"}', '{"state":"passed"}') INTO answer
+                    FROM baton_marks WHERE name = s_name;
+                END IF;
+                LEAVE step;
+            ELSEIF live AND s_op <> 'poll' THEN
+                UPDATE baton_claims SET expires = GREATEST(own_until, clock + s_ttl), waker = IF(own_held, NULL, waker)
+                WHERE name = s_name AND place = own_place;
+            END IF;
+
+            -- Unless the claim holds, walk the queue from its head: drop expired
+            -- claims, and grant those that hold, up to one that bars the rest.
+            SET head = NULL;
+            IF tail > 0 AND NOT (live AND own_held) THEN
+                SET seen = 0, barred = FALSE, taken = 0, room = 1 << 62, no_row = FALSE;
+                walk: WHILE seen < tail AND NOT barred DO
+                    SELECT place, id, shared, weight, permits, token, held, expires, waker
+                    INTO seen, c_id, c_shared, c_weight, c_permits, c_token, c_held, c_until, c_waker
+                    FROM baton_claims WHERE name = s_name AND place > seen ORDER BY place LIMIT 1;
+                    IF no_row THEN
+                        LEAVE walk;
+                    ELSEIF c_until <= clock THEN
+                        DELETE FROM baton_claims WHERE name = s_name AND place = seen;
+                        ITERATE walk;
+                    END IF;
+                    SET head = COALESCE(head, seen), taken = taken + c_weight, room = IF(c_permits > 0, LEAST(room, c_permits), room);
+                    SET barred = NOT c_shared OR taken > room;
+                    IF NOT c_held AND (seen = head OR NOT barred) THEN
+                        UPDATE baton_claims SET held = TRUE, since = clock WHERE name = s_name AND place = seen;
+                        SET own_held = own_held OR c_id = s_id;
+                        IF c_waker = client THEN
+                            SET granted = CONCAT(granted, ',{"id":"', c_id, '","token":', c_token, '}');
+                        END IF;
+                    END IF;
+                END WHILE;
+            END IF;
+
+            IF NOT live THEN
+                IF s_op <> 'join' AND s_op <> 'try' THEN
+                    LEAVE step;
+                END IF;
+                SET own_held = head IS NULL
+                    OR (s_shared AND NOT barred AND taken + s_weight <= IF(s_permits > 0, LEAST(room, s_permits), room));
+                IF s_op = 'try' AND NOT own_held THEN
+                    SET answer = '{"state":"busy"}';
+                    LEAVE step;
+                -- Claims that left from the middle leave gaps, so places overcount.
+                ELSEIF tail + 1 - head >= max_queue THEN
+                    SELECT COUNT(*) INTO ahead FROM baton_claims WHERE name = s_name AND expires > clock;
+                    IF ahead >= max_queue THEN
+                        SET answer = '{"state":"full"}';
+                        LEAVE step;
+                    END IF;
+                END IF;
+                SET own_place = tail + 1, last_token = last_token + 1, own_token = last_token;
+                INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
+                VALUES (s_name, own_place, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, own_token, own_held, clock,
+                        clock + s_ttl, IF(own_held, NULL, client));
+            END IF;
+
+            IF own_held THEN
+                SET answer = CONCAT('{"state":"held","token":', own_token, '}');
+                LEAVE step;
+            END IF;
+            SELECT COUNT(*), COALESCE(MIN(IF(expires > clock, expires - clock, NULL)), 0) INTO ahead, expiry
+            FROM (SELECT expires FROM baton_claims WHERE name = s_name AND place >= head AND place < own_place
+                  ORDER BY place LIMIT 16) AS nearest;
+            SET answer = CONCAT('{"state":"waiting","token":', own_token, ',"place":', own_place,
+                                ',"ahead":', IF(ahead < 16, ahead, LEAST(own_place - head, max_queue)), ',"expiry":', expiry, '}');
+        END step;
+        SET answers = CONCAT(answers, ',', answer);
+    END LOOP;
+    CLOSE batch;
+
+    IF last_token > old_token THEN
+        UPDATE baton_shards SET token = last_token WHERE shard BETWEEN low AND high;
+    END IF;
+    COMMIT AND NO CHAIN NO RELEASE;
+    SELECT CONCAT('{"version":1,"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(granted, 2), ']}');
+END //
+
+-- This comes last: it says that the rest is there.
+INSERT INTO baton_meta (version) VALUES (1) ON DUPLICATE KEY UPDATE version = version //
