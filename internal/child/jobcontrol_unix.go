@@ -21,10 +21,10 @@ func (g *guardian) relay(sig syscall.Signal) {
 		if g.tty.serves(g.group) {
 			g.tty.give(g.Home)
 		}
-		if g.tty.serves(g.Home) {
-			_ = syscall.Kill(-g.Home, syscall.SIGCONT)
-		} else {
+		if !g.tty.serves(g.Home) {
 			g.signal(syscall.SIGTSTP)
+		} else if g.Home > 1 { // to kill, group 1 means every process
+			_ = syscall.Kill(-g.Home, syscall.SIGCONT)
 		}
 	default:
 		g.signal(sig)
