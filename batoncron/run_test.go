@@ -137,7 +137,7 @@ func TestEachTickRunsOnOneMachine(t *testing.T) {
 func TestClockChangesNeitherSkipNorDoubleARun(t *testing.T) {
 	for _, c := range []struct {
 		spec, from string
-		hours      time.Duration
+		hours      int
 		runs       string
 	}{
 		{"30 2 * * *", "2026-03-07T00:00:00-05:00", 60, "02:30EST 03:00EDT 02:30EDT"},
@@ -147,7 +147,7 @@ func TestClockChangesNeitherSkipNorDoubleARun(t *testing.T) {
 	} {
 		inFleet(t, func(t *testing.T, f *fleet) {
 			time.Sleep(time.Until(at(t, c.from)))
-			f.run(2, c.hours*time.Hour, f.job(c.spec, "America/New_York", succeed))
+			f.run(2, time.Duration(c.hours)*time.Hour, f.job(c.spec, "America/New_York", succeed))
 			f.expect(c.runs)
 		})
 	}

@@ -74,7 +74,7 @@ func (s *Supervisor) Close() {
 	_ = s.guardian.Kill() // it has nothing to guard, and may still be starting up
 	_, _ = s.guardian.Wait()
 	_ = s.socket.Close()
-	for range s.reports { //nolint:revive // waits for the reader
+	for range s.reports { // waits for the reader
 	}
 }
 

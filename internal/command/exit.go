@@ -76,7 +76,7 @@ func (a *app) execute(root *cobra.Command, args []string) int {
 	accepted := false
 	for _, cmd := range root.Commands() {
 		if cmd.HasSubCommands() {
-			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return pflag.ErrHelp } // so that its Args are checked
+			cmd.RunE = func(*cobra.Command, []string) error { return pflag.ErrHelp } // so that its Args are checked
 		} else if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				accepted = true
