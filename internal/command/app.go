@@ -44,14 +44,19 @@ func (a *app) chosenStore() (url string, ok bool) {
 	return url, url != ""
 }
 
-// open connects to the chosen store, or else to the local one.
-func (a *app) open(ctx context.Context, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
+// storeURL returns the chosen store, or else says that it is the local one.
+func (a *app) storeURL() string {
 	url, chosen := a.chosenStore()
 	if !chosen {
 		url = "local"
 		a.say("no --store or BATON_STORE, so the lock covers this user on this machine only")
 	}
-	return a.openURL(ctx, url, opts...)
+	return url
+}
+
+// open connects to the store of storeURL.
+func (a *app) open(ctx context.Context, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
+	return a.openURL(ctx, a.storeURL(), opts...)
 }
 
 // openURL connects to a store. The library's warnings go to stderr.

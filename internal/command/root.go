@@ -34,7 +34,12 @@ Redis, ZooKeeper, etcd, PostgreSQL, MySQL or an SQLite file.`,
 		a.runCommand(),
 		a.onceCommand(),
 		a.cronCommand(),
+		a.listCommand(),
+		a.showCommand(),
+		a.evictCommand(),
 		a.forgetCommand(),
+		a.doctorCommand(),
+		a.uiCommand(),
 		a.versionCommand(),
 	)
 	return root

@@ -21,6 +21,12 @@ func Open(ctx context.Context, rawURL string, dial Dialer, opts ...baton.Option)
 	if err != nil {
 		return nil, nil, fmt.Errorf("baton: %w", err)
 	}
+	return Connect(ctx, store, handle, opts...)
+}
+
+// Connect is [Open] for what [Store] returned. The client takes over the
+// handle, which may be nil, even if there is an error.
+func Connect(ctx context.Context, store seam.Store, handle io.Closer, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
 	driver := &owner{handle: handle}
 	client, err := baton.New(seam.NewStore(func(env seam.Env) (_ seam.Driver, err error) {
 		driver.Driver, err = seam.Open(store, env)

@@ -1,0 +1,126 @@
+package batonotel_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.uber.org/goleak"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/batonotel"
+	"github.com/baton/baton/internal/faultdriver"
+	"github.com/baton/baton/store/memstore"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// story holds a name for two seconds, is refused it once, then loses a lease.
+// It returns the spans and the metrics, one line each.
+func story(t *testing.T, opts ...batonotel.Option) (spans, metrics []string) {
+	recorder, reader := tracetest.NewSpanRecorder(), metric.NewManualReader()
+	tracers := trace.NewTracerProvider(trace.WithSpanProcessor(recorder))
+	opts = append(opts, batonotel.WithTracerProvider(tracers), batonotel.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(reader))))
+	var faults faultdriver.Faults
+	locks, err := baton.New(faults.Wrap(memstore.New()), batonotel.Instrument(opts...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, parent := tracers.Tracer("test").Start(t.Context(), "request")
+	lock := locks.Mutex("stock/42", baton.WithWait(2*time.Second))
+	_ = lock.Do(ctx, func(ctx context.Context, _ *baton.Lease) error {
+		_, err := lock.Acquire(ctx)
+		return err
+	})
+	_ = lock.Do(ctx, func(ctx context.Context, _ *baton.Lease) error {
+		faults.Cut()
+		<-ctx.Done()
+		return nil
+	})
+	_ = locks.Close()
+
+	for _, s := range recorder.Ended() {
+		spans = append(spans, fmt.Sprint(s.Name(), " ", s.EndTime().Sub(s.StartTime()), " ", s.Status().Code, " ", encode(attribute.NewSet(s.Attributes()...))))
+		if !s.Parent().Equal(parent.SpanContext()) {
+			t.Errorf("span %s is not under the caller's", s.Name())
+		}
+	}
+	var collected metricdata.ResourceMetrics
+	if err := reader.Collect(t.Context(), &collected); err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			for _, p := range data.DataPoints {
+				metrics = append(metrics, fmt.Sprintf("%s{%s} %d", m.Name, encode(p.Attributes), p.Value))
+			}
+		case metricdata.Histogram[float64]:
+			for _, p := range data.DataPoints {
+				metrics = append(metrics, fmt.Sprintf("%s{%s} %d in %gs", m.Name, encode(p.Attributes), p.Count, p.Sum))
+			}
+		}
+	}
+	slices.Sort(metrics)
+	return spans, metrics
+}
+
+func encode(set attribute.Set) string { return set.Encoded(attribute.DefaultEncoder()) }
+
+func TestWaitsHoldsAndFaultsAreReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spans, metrics := story(t)
+		if got, want := strings.Join(slices.Concat(spans, metrics), "\n"), `baton.acquire 0s Unset baton.names=["stock/42"],baton.outcome=acquired,baton.token=1
+baton.acquire 2s Unset baton.names=["stock/42"],baton.outcome=busy
+baton.hold 2s Unset baton.names=["stock/42"],baton.outcome=released,baton.token=1
+baton.acquire 0s Unset baton.names=["stock/42"],baton.outcome=acquired,baton.token=2
+baton.hold 13.5s Error baton.names=["stock/42"],baton.outcome=lost,baton.token=2
+baton.busy{} 1
+baton.hold.duration{baton.outcome=lost} 1 in 13.5s
+baton.hold.duration{baton.outcome=released} 1 in 2s
+baton.leases{} 0
+baton.lost{} 1
+baton.renewal.failures{} 4
+baton.wait.duration{baton.outcome=acquired} 2 in 0s
+baton.wait.duration{baton.outcome=busy} 1 in 2s`; got != want {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	})
+}
+
+func TestNameLabelIsOnEveryMetric(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, metrics := story(t, batonotel.WithNameLabel(func(name string) string { return name[:5] }))
+		for _, line := range metrics {
+			if !strings.Contains(line, "{baton.name=stock") || strings.Contains(line, "42") {
+				t.Errorf("the metric is %s", line)
+			}
+		}
+	})
+}
+
+func ExampleInstrument() {
+	spans := tracetest.NewSpanRecorder()
+	provider := trace.NewTracerProvider(trace.WithSpanProcessor(spans))
+
+	// Without options, Instrument reports to the global providers.
+	locks, _ := baton.New(memstore.New(), batonotel.Instrument(batonotel.WithTracerProvider(provider)))
+	defer locks.Close()
+	_ = locks.Mutex("stock/42").Do(context.Background(), func(context.Context, *baton.Lease) error { return nil })
+
+	for _, span := range spans.Ended() {
+		fmt.Println(span.Name())
+	}
+	// Output:
+	// baton.acquire
+	// baton.hold
+}

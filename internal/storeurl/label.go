@@ -1,0 +1,30 @@
+package storeurl
+
+import (
+	"regexp"
+	"strings"
+)
+
+// nextURL finds where one URL of a Redlock's list ends and the next begins.
+var nextURL = regexp.MustCompile(`(?i)\s+rediss?(\+[a-z]+)?://`)
+
+// Label returns a URL that [Store] has accepted as it may be shown: without
+// credentials or parameters.
+func Label(rawURL string) string {
+	rawURL = strings.TrimSpace(rawURL)
+	head, rest, networked := strings.Cut(rawURL, "://")
+	if !networked {
+		label, _, _ := strings.Cut(rawURL, "?")
+		return label
+	}
+	scheme, _, listed := strings.Cut(head, ":")
+	urls := []string{rest}
+	if listed {
+		urls = nextURL.Split(rest, -1)
+	}
+	for i, url := range urls {
+		url, _, _ = strings.Cut(url, "?")
+		urls[i] = url[strings.LastIndexByte(url, '@')+1:]
+	}
+	return strings.ToLower(scheme) + "://" + strings.Join(urls, ",")
+}
