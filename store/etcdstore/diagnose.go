@@ -1,0 +1,98 @@
+package etcdstore
+
+import (
+	"context"
+	"fmt"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+const (
+	noSpaceFix = "run etcdctl compact, defrag and alarm disarm, and set --auto-compaction-retention"
+
+	// longHistory is the number of revisions after which a cluster that has
+	// never compacted probably never will.
+	longHistory = 10_000
+)
+
+func (d *driver) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := d.txn(ctx, clientv3.OpGet(string(d.keys), clientv3.WithCountOnly()))
+	return err
+}
+
+func (d *driver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
+	if err := d.Ping(ctx); err != nil {
+		return seam.Diagnosis{}, err
+	}
+	// The rest may be closed to this user, and is then left out.
+	var f facts
+	f.status, _ = call(ctx, d, func(ctx context.Context) (*pb.StatusResponse, error) {
+		return pb.NewMaintenanceClient(d.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	})
+	if list, err := d.client.MemberList(ctx); err == nil {
+		for _, member := range list.Members {
+			if !member.IsLearner {
+				f.voters++
+			}
+		}
+	}
+	if oldest, err := d.client.Get(ctx, string(d.keys), clientv3.WithRev(1)); err == nil {
+		f.history = oldest.Header.Revision
+	}
+	diagnosis := seam.Diagnosis{Server: "etcd", Risks: f.risks()}
+	if version := f.status.GetVersion(); version != "" {
+		diagnosis.Server += " " + version
+	}
+	return diagnosis, nil
+}
+
+// facts are what Diagnose could read; the others are zero.
+type facts struct {
+	status  *pb.StatusResponse
+	voters  int
+	history int64 // the number of revisions, if none has been compacted
+}
+
+func (f facts) risks() []seam.Risk {
+	var risks []seam.Risk
+	if version := f.status.GetVersion(); f.voters > 1 && revokesEarly(version) {
+		risks = append(risks, seam.Risk{
+			Problem:  "in etcd " + version + " a leader that stalls and is replaced can revoke leases that are still being renewed",
+			Fix:      "upgrade to 3.4.31, 3.5.13 or later, and have the resource check tokens",
+			Promises: []string{"P1", "P4"},
+		})
+	}
+	if f.voters > 0 && f.voters%2 == 0 {
+		risks = append(risks, seam.Risk{
+			Problem: fmt.Sprintf("the cluster has %d voting members, so it survives no more failures than one of %d", f.voters, f.voters-1),
+			Fix:     "run an odd number of members",
+		})
+	}
+	if f.history > longHistory {
+		risks = append(risks, seam.Risk{
+			Problem: fmt.Sprintf("none of the cluster's %d revisions has been compacted; each acquire adds two, until the database is full", f.history),
+			Fix:     "start etcd with --auto-compaction-retention=1h",
+		})
+	}
+	for _, alarm := range f.status.GetErrors() {
+		risks = append(risks, seam.Risk{
+			Problem: "the server reports " + alarm + ", and may refuse new claims",
+			Fix:     "see etcdctl alarm list; for NOSPACE, " + noSpaceFix,
+		})
+	}
+	return risks
+}
+
+// revokesEarly reports whether a version of etcd lets a replaced leader revoke leases.
+func revokesEarly(version string) bool {
+	var minor, patch int
+	if _, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch); err != nil {
+		return false
+	}
+	return minor < 4 || minor == 4 && patch < 31 || minor == 5 && patch < 13
+}

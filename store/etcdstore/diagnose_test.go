@@ -1,0 +1,31 @@
+package etcdstore
+
+import (
+	"strings"
+	"testing"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+func TestRisksNameTheirFix(t *testing.T) {
+	for _, c := range []struct {
+		version string
+		voters  int
+		history int64
+		fix     string
+	}{
+		{version: "3.4.23", voters: 1},
+		{version: "3.4.23", voters: 3, fix: "upgrade"},
+		{version: "3.4.31", voters: 3},
+		{version: "3.5.12", voters: 5, fix: "upgrade"},
+		{version: "3.6.0", voters: 3, history: 100},
+		{version: "3.6.0", voters: 2, fix: "odd number"},
+		{version: "3.6.0", voters: 1, history: 50_000, fix: "--auto-compaction-retention"},
+		{},
+	} {
+		risks := facts{status: &pb.StatusResponse{Version: c.version}, voters: c.voters, history: c.history}.risks()
+		if c.fix == "" && len(risks) > 0 || c.fix != "" && (len(risks) != 1 || !strings.Contains(risks[0].Fix, c.fix)) {
+			t.Errorf("%+v has the risks %+v", c, risks)
+		}
+	}
+}

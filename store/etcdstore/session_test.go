@@ -1,0 +1,213 @@
+package etcdstore_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/namespace"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testserver"
+)
+
+func TestClaimsShareOneLeasePerTTLUntilClose(t *testing.T) {
+	s := startOne(t)
+	locks := s.locks()
+	for i := range 10 {
+		acquire(t, locks.Mutex(fmt.Sprint("long", i)))
+		acquire(t, locks.Mutex(fmt.Sprint("longer", i), baton.WithTTL(time.Hour)))
+	}
+	if _, err := locks.Mutex("long0").TryAcquire(t.Context()); !errors.Is(err, baton.ErrBusy) {
+		t.Errorf("a second claim on the same lease got %v, want ErrBusy", err)
+	}
+	if leases := s.leases(); len(leases) != 2 {
+		t.Errorf("%d leases for two TTLs", len(leases))
+	}
+	check(t, locks.Close())
+	if leases, keys := s.leases(), s.keys("/"); len(leases)+len(keys) > 0 {
+		t.Errorf("Close left leases %v and keys %v", leases, keys)
+	}
+}
+
+func TestLeaseWithoutClaimsExpires(t *testing.T) {
+	s := startOne(t)
+	lock := s.locks(baton.WithTTL(time.Second)).Mutex("a")
+	check(t, acquire(t, lock).Release(t.Context()))
+	eventually(t, "the lease to expire", func() bool { return len(s.leases()) == 0 })
+	acquire(t, lock)
+}
+
+func TestTTLIsRoundedUpToWhatEtcdGrants(t *testing.T) {
+	t.Parallel()
+	p := start(t, testserver.EtcdOptions{Election: time.Second}).probe()
+	for asked, want := range map[time.Duration]time.Duration{
+		100 * time.Millisecond:  2 * time.Second, // the server's minimum
+		2500 * time.Millisecond: 3 * time.Second,
+	} {
+		if got := p.expect(seam.Join, newClaim(asked.String(), asked), seam.Held).TTL; got != want {
+			t.Errorf("asked for %v and got %v, want %v", asked, got, want)
+		}
+	}
+}
+
+func TestJoinReportsOnlyWhatIsLeftOfTheSharedLease(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	const ttl = 8 * time.Second
+	p.expect(seam.Join, newClaim("first", ttl), seam.Held)
+	refreshed := time.Now() // no earlier than the grant
+
+	// The first pause is too short to call for a keep-alive, and the second is not.
+	time.Sleep(ttl / 40)
+	submitted := time.Now()
+	got := p.expect(seam.Join, newClaim("second", ttl), seam.Held).TTL
+	if left := ttl - submitted.Sub(refreshed); got > left && time.Since(refreshed) < ttl/16 {
+		t.Errorf("a join reported %v of a lease with %v left", got, left)
+	}
+	time.Sleep(ttl / 4)
+	submitted = time.Now()
+	got = p.expect(seam.Join, newClaim("third", ttl), seam.Held).TTL
+	lease, err := s.admin.TimeToLive(t.Context(), s.leases()[0].ID)
+	check(t, err)
+	if atMost := time.Duration(lease.TTL+1)*time.Second + time.Since(submitted); got < ttl*7/8 || got > atMost {
+		t.Errorf("a join reported %v of a TTL of %v, and the server had at most %v left", got, ttl, atMost)
+	}
+}
+
+func TestRevokedLeaseEndsItsClaimsAndIsReplaced(t *testing.T) {
+	s := startOne(t)
+	locks := s.locks()
+	old := acquire(t, locks.Mutex("a"))
+	_, err := s.admin.Revoke(t.Context(), s.leases()[0].ID)
+	check(t, err)
+	next, err := locks.Mutex("b").TryAcquire(t.Context())
+	check(t, err)
+	receive(t, "the loss", old.Context().Done())
+	if !errors.Is(old.Err(), baton.ErrLost) || next.Err() != nil {
+		t.Errorf("the old lease has %v and the new one %v", old.Err(), next.Err())
+	}
+}
+
+func TestOperatorsChangeToTheKeyEndsTheLease(t *testing.T) {
+	s := startOne(t)
+	for name, op := range map[string]func(key string) clientv3.Op{
+		"deleted":  func(key string) clientv3.Op { return clientv3.OpDelete(key) },
+		"detached": func(key string) clientv3.Op { return clientv3.OpPut(key, "no lease") },
+	} {
+		locks := s.locks()
+		lease, other := acquire(t, locks.Mutex(name)), acquire(t, locks.Mutex("beside-"+name))
+		_, err := s.admin.Do(t.Context(), op(s.keys("/baton/" + name + "/")[0]))
+		check(t, err)
+		receive(t, "the loss of a key that was "+name, lease.Context().Done())
+		if !errors.Is(lease.Err(), baton.ErrLost) || other.Err() != nil {
+			t.Errorf("%s: the lease has %v, and its neighbour %v", name, lease.Err(), other.Err())
+		}
+	}
+}
+
+func TestClientWithANamespaceKeepsToIt(t *testing.T) {
+	s := startOne(t)
+	client := s.Client(t, nil)
+	client.KV, client.Watcher = namespace.NewKV(client.KV, "/team"), namespace.NewWatcher(client.Watcher, "/team")
+	lock := locksOn(t, client).Mutex("a")
+	first := acquire(t, lock)
+	second := acquireLater(t, lock)
+	_, err := s.admin.Delete(t.Context(), s.awaitKeys("/team/baton/a/", 2)[0])
+	check(t, err)
+	receive(t, "the loss", first.Context().Done())
+	receive(t, "the hand-over", second)
+}
+
+// delayPut makes the claim's join fail, and returns a function that delivers it.
+func delayPut(p *probe, c *seam.Claim) (deliver func() error) {
+	p.t.Helper()
+	var delayed *pb.TxnRequest
+	p.once(func(request *pb.TxnRequest, _ sendFunc) (*pb.TxnResponse, error) {
+		delayed = request
+		return nil, errors.New("no answer")
+	})
+	if got := p.do(seam.Join, c); got.err == nil {
+		p.t.Fatalf("the join answered %+v", got.Result)
+	}
+	return func() error {
+		_, err := p.KVClient.Txn(p.t.Context(), delayed)
+		return err
+	}
+}
+
+func TestPutThatLandsAfterItsDeleteIsSwept(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	keeper, late, next := newClaim("keeper", longTTL), newClaim("a", longTTL), newClaim("a", longTTL)
+	p.expect(seam.Join, keeper, seam.Held)
+	deliver := delayPut(p, late)
+	p.expect(seam.Leave, late, seam.Left)
+	check(t, deliver())
+	s.awaitKeys("/baton/a/", 0)
+
+	// The next claim is offered the same key, and must not take over its place.
+	check(t, deliver())
+	if got := p.do(seam.Join, next); got.State != seam.Held && receive(t, "the grant", p.grants) != next.ID {
+		t.Fatal("another claim was granted")
+	}
+	queue, err := p.Read(t.Context(), "a")
+	check(t, err)
+	if len(queue.Entries) != 1 || queue.Entries[0].ID != next.ID {
+		t.Errorf("the queue is %+v, want only %s", queue.Entries, next.ID)
+	}
+	p.expect(seam.Renew, keeper, seam.Held)
+}
+
+func TestPutOfUnknownOutcomeCannotOutliveTheLastClaim(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	late := newClaim("a", longTTL)
+	deliver := delayPut(p, late)
+	p.expect(seam.Leave, late, seam.Left)
+	eventually(t, "the lease to be revoked", func() bool { return len(s.leases()) == 0 })
+	if err := deliver(); err == nil {
+		t.Error("the late put was accepted")
+	}
+}
+
+func TestDelayedPutDoesNotReviveAnEvictedClaim(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	c := newClaim("a", longTTL)
+	deliver := delayPut(p, c)
+	p.expect(seam.Join, c, seam.Held)
+	_, err := p.Evict(t.Context(), "a", c.ID)
+	check(t, err)
+	check(t, deliver())
+	p.expect(seam.Renew, c, seam.Gone)
+	s.awaitKeys("/baton/a/", 0)
+}
+
+func TestRepeatedLeaveSparesTheKeysNextClaim(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	first, second := newClaim("a", longTTL), newClaim("a", longTTL)
+	p.expect(seam.Join, first, seam.Held)
+	key := s.keys("/")[0]
+	p.expect(seam.Leave, first, seam.Left)
+	p.expect(seam.Join, second, seam.Held)
+	if again := s.keys("/")[0]; again != key {
+		t.Errorf("the keys are %s and %s; each new one slows the queue until compaction", key, again)
+	}
+	p.expect(seam.Leave, first, seam.Left)
+	p.expect(seam.Renew, second, seam.Held)
+}
+
+func TestLeaveIsAnsweredOnceAnUnreachableSessionIsOver(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	c := newClaim("a", 2*time.Second)
+	p.expect(seam.Join, c, seam.Held)
+	s.Members[0].Kill()
+	eventually(t, "an answer", func() bool { return p.do(seam.Leave, c).State == seam.Left })
+}
