@@ -57,11 +57,19 @@ func (j *job) session(cmd *cobra.Command, use func(context.Context, *baton.Clien
 		defer j.display.stop()
 		err = use(ctx, locks)
 	}
-	switch interrupted := interrupts.exit(); {
+	return j.conclude(cmd, err)
+}
+
+// conclude turns the error of a session into the subcommand's.
+func (j *job) conclude(cmd *cobra.Command, err error) error {
+	exit, _ := errors.AsType[exitError](err)
+	switch interrupted := j.interrupts.exit(); {
 	case interrupted != nil && j.repeats:
 		return nil
 	case interrupted != nil && err != nil:
 		return interrupted
+	case exit.code == exitLost && exit.message != "":
+		return exit // the library has logged its own account of the loss
 	case errors.Is(err, baton.ErrBusy) && cmd.Flags().Changed("conflict-exit-code") && j.display == nil:
 		return exitError{code: j.busyCode} // the caller expects it, so cron need send no mail
 	case errors.Is(err, baton.ErrBusy):

@@ -102,6 +102,9 @@ func (f *onceFlags) currentTick(flags *pflag.FlagSet, now time.Time) (time.Time,
 		}
 		return tick.Truncate(time.Millisecond), nil
 	case given[0] == "every":
+		if f.every.value == 0 || f.every.value%time.Millisecond != 0 {
+			return time.Time{}, usagef("--every must be whole milliseconds above zero, such as 90s or 1h30m")
+		}
 		spec = "@every " + f.every.value.String()
 	}
 	schedule, err := batoncron.Parse(spec, f.zone)
