@@ -104,7 +104,7 @@ func TestSemaphoreCountsWeights(t *testing.T) {
 
 func TestUnreachableStoreExits69WithoutThePassword(t *testing.T) {
 	addr := testserver.Addr(testserver.FreePort(t))
-	for _, scheme := range []string{"redis"} {
+	for _, scheme := range []string{"redis", "zk", "etcd", "postgres", "mysql"} {
 		t.Run(scheme, func(t *testing.T) {
 			p := newSite(t, scheme+"://user:hunter2@"+addr+"/0").baton("run NAME true").expect(69, addr)
 			if out := p.output(); strings.Contains(out, "hunter2") || !strings.HasPrefix(out, "baton: ") {

@@ -19,9 +19,13 @@ import (
 
 // stores start a deployment each, and return its URL.
 var stores = map[string]func(*testing.T) string{
-	"sqlite":  func(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "locks.db") },
-	"redis":   func(t *testing.T) string { return testserver.StartRedis(t).URL },
-	"redlock": func(t *testing.T) string { return testserver.StartRedlock(t, 3).URL + "?restart_guard=0" },
+	"sqlite":    func(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "locks.db") },
+	"redis":     func(t *testing.T) string { return testserver.StartRedis(t).URL },
+	"redlock":   func(t *testing.T) string { return testserver.StartRedlock(t, 3).URL + "?restart_guard=0" },
+	"zookeeper": func(t *testing.T) string { return testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{}).URL() },
+	"etcd":      func(t *testing.T) string { return testserver.StartEtcd(t, testserver.EtcdOptions{}).URL("") },
+	"postgres":  func(t *testing.T) string { return testserver.StartPostgres(t).NewDatabase(t).URL() },
+	"mysql":     func(t *testing.T) string { return testserver.StartMySQL(t).NewDatabase(t).URL() },
 }
 
 func TestOnEveryStore(t *testing.T) {

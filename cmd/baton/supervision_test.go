@@ -52,7 +52,11 @@ func TestGroupIsDeadBeforeTheNextHolderWhateverHitsBaton(t *testing.T) {
 	} {
 		t.Run(sig.String(), func(t *testing.T) {
 			s := newSite(t, "")
-			holder := s.baton("run"+shortTTL+"NAME", stubborn+"echo >ready; exec sleep 300")
+			script := stubborn + "echo >ready; exec sleep 300"
+			if sig == syscall.SIGKILL || sig == syscall.SIGSTOP {
+				script = "trap '' TERM;" + script // so that it takes the guardian's KILL
+			}
+			holder := s.baton("run"+shortTTL+"NAME", script)
 			s.awaitLines("ready", 1)
 			next := s.baton("run NAME", alone)
 			s.check(syscall.Kill(-holder.cmd.Process.Pid, sig)) // its whole group, as a shell or timeout(1) does

@@ -171,7 +171,7 @@ func TestCtrlZStopsACommandThatNeverHadTheTerminal(t *testing.T) {
 
 func TestSuspendedCommandIsDeadBeforeTheNextHolder(t *testing.T) {
 	c := newSite(t, "").bash()
-	c.write("script", stubborn+"echo listening; wait")
+	c.write("script", "trap '' TERM;"+stubborn+"echo listening; wait")
 	c.press(`baton run`+shortTTL+`"$NAME" sh script`+"\n", "listening")
 	c.press(ctrlZ, "Stopped", prompt)
 	c.baton("run NAME", alone).expect(0)
