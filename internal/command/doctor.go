@@ -11,6 +11,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/doctor"
+	"github.com/baton/baton/internal/storeurl"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -26,7 +27,13 @@ with its fix. The exit code is 0 if locking works, even with risks.`,
   baton doctor --store zk://zk1,zk2,zk3 --ttl 2s`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			report, err := doctor.Examine(cmd.Context(), a.storeURL(), ttl.value, baton.WithLogger(a.logger(slog.LevelError)),
+			url := a.storeURL()
+			store, handle, err := storeurl.Store(url, nil)
+			if err != nil {
+				return err
+			}
+			defer handle.Close()
+			report, err := doctor.Examine(cmd.Context(), store, ttl.value, baton.WithLogger(a.logger(slog.LevelError)),
 				baton.WithObserver(func(e baton.Event) {
 					if e.Kind == baton.EventWaiting && e.Reason != "" {
 						a.say("waiting: %s", e.Reason)
@@ -35,7 +42,7 @@ with its fix. The exit code is 0 if locking works, even with risks.`,
 			if report == nil {
 				return err
 			}
-			if asJSON {
+			if report.Store = storeurl.Label(url); asJSON {
 				return cmp.Or(err, a.printJSON(report))
 			}
 			return cmp.Or(err, a.printReport(report))

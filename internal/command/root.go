@@ -40,7 +40,11 @@ Redis, ZooKeeper, etcd, PostgreSQL, MySQL or an SQLite file.`,
 		a.forgetCommand(),
 		a.doctorCommand(),
 		a.uiCommand(),
+		a.benchCommand(),
 		a.versionCommand(),
 	)
 	return root
 }
+
+// Subcommands returns the command line's definition, for checks of its stability.
+func Subcommands() []*cobra.Command { return new(app).root().Commands() }

@@ -36,9 +36,7 @@ read-only and has no login, so by default only this machine can reach it.`,
 			if err != nil {
 				return err
 			}
-			if handle != nil {
-				defer handle.Close()
-			}
+			defer handle.Close()
 			// With no first contact: the page is most needed when the store is in trouble.
 			locks, err := baton.New(store, baton.WithLogger(a.logger(slog.LevelWarn)))
 			if err != nil {

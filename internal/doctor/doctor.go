@@ -29,16 +29,12 @@ type exam struct {
 	waiting       chan struct{}
 }
 
-// Examine returns a report if the store at the URL answers, and an error unless
-// locking works there.
-func Examine(ctx context.Context, url string, ttl time.Duration, opts ...baton.Option) (*Report, error) {
-	store, handle, err := storeurl.Store(url, nil)
-	if err != nil {
-		return nil, err
-	}
-	e := &exam{Report: Report{Store: storeurl.Label(url), TTLAsked: Duration(ttl), Risks: []Risk{}}, waiting: make(chan struct{}, 1)}
+// Examine returns a report if the store answers, and an error unless locking
+// works there. The caller fills in the report's Store.
+func Examine(ctx context.Context, store baton.Store, ttl time.Duration, opts ...baton.Option) (_ *Report, err error) {
+	e := &exam{Report: Report{TTLAsked: Duration(ttl), Risks: []Risk{}}, waiting: make(chan struct{}, 1)}
 	opts = append(slices.Clip(opts), baton.WithTTL(ttl), baton.WithObserver(e.observe))
-	if e.first, e.driver, err = storeurl.Connect(ctx, store, handle, opts...); err != nil {
+	if e.first, e.driver, err = storeurl.Connect(ctx, store, nil, opts...); err != nil {
 		return nil, err
 	}
 	defer e.first.Close()

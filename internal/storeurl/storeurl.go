@@ -44,16 +44,23 @@ func openerOf(scheme string) opener {
 }
 
 // Store returns the store that a URL names, and what to close after the last
-// client of it is closed, which may be nil.
+// client of it is closed.
 func Store(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
-	rawURL = strings.TrimSpace(rawURL)
+	store, handle, err := dispatch(strings.TrimSpace(rawURL), dial)
+	if handle == nil {
+		handle = io.NopCloser(nil)
+	}
+	return store, handle, err
+}
+
+func dispatch(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if strings.EqualFold(rawURL, "local") {
 		return openLocal()
 	}
 	scheme, rest, _ := strings.Cut(rawURL, ":")
 	scheme = strings.ToLower(scheme)
-	if open := openerOf(scheme); open != nil {
-		return open(scheme+":"+rest, dial)
+	if opener := openerOf(scheme); opener != nil {
+		return opener(scheme+":"+rest, dial)
 	}
 	switch {
 	case rawURL == "":
