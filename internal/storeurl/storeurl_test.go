@@ -54,7 +54,7 @@ func TestBadURLNamesTheFixAndNeverThePassword(t *testing.T) {
 		"etcd://me:hunter2@h?tls_ca=/none": "tls_ca",
 		"postgres://me:hunter2@h:x/db":     "port",
 		"mysql://me:hunter2@h/db?bogus=1":  "bogus",
-		"redlock://:hunter2@h,h,i":        "the same server",
+		"redlock://:hunter2@h,h,i":         "the same server",
 	} {
 		_, _, err := Open(t.Context(), url, noNetwork)
 		if !errors.Is(err, baton.ErrInvalid) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
