@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -165,7 +167,10 @@ func (e *Etcd) Leader() *EtcdMember {
 // in a cluster of several, pass it to Await.
 func (m *EtcdMember) Ready(ctx context.Context) error {
 	status, err := m.status(ctx)
-	if err == nil && status.Leader == 0 {
+	switch {
+	case errors.Is(rpctypes.Error(err), rpctypes.ErrUserEmpty):
+		return nil // it answers, though it tells a stranger nothing
+	case err == nil && status.Leader == 0:
 		return fmt.Errorf("%s has no leader", m.Addr)
 	}
 	return err

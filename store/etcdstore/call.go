@@ -31,8 +31,27 @@ func call[T any](ctx context.Context, d *driver, f func(context.Context) (T, err
 // txn runs the operations atomically, and after all that was acknowledged.
 func (d *driver) txn(ctx context.Context, ops ...clientv3.Op) (*clientv3.TxnResponse, error) {
 	return call(ctx, d, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		if len(ops) == 1 && !ops[0].IsGet() {
+			return d.alone(ctx, ops[0])
+		}
 		return d.client.Txn(ctx).Then(ops...).Commit()
 	})
+}
+
+// alone sends a delete or a transaction as itself, which costs the server less
+// than a transaction around it, and answers as that would have.
+func (d *driver) alone(ctx context.Context, op clientv3.Op) (*clientv3.TxnResponse, error) {
+	reply, err := d.client.Do(ctx, op)
+	if err != nil {
+		return nil, err
+	}
+	if deleted := (*pb.DeleteRangeResponse)(reply.Del()); deleted != nil {
+		only := &pb.ResponseOp{Response: &pb.ResponseOp_ResponseDeleteRange{ResponseDeleteRange: deleted}}
+		return &clientv3.TxnResponse{Header: deleted.Header, Responses: []*pb.ResponseOp{only}}, nil
+	}
+	inner := (*pb.TxnResponse)(reply.Txn())
+	only := &pb.ResponseOp{Response: &pb.ResponseOp_ResponseTxn{ResponseTxn: inner}}
+	return &clientv3.TxnResponse{Header: inner.Header, Responses: []*pb.ResponseOp{only}}, nil
 }
 
 // onlyIf returns an operation that runs then if the guard is true, and

@@ -3,6 +3,7 @@ package etcdstore_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"testing"
@@ -145,6 +146,9 @@ func acquireLater(t *testing.T, lock *baton.Lock) <-chan *baton.Lease {
 type hook struct {
 	pb.KVClient
 	around atomic.Pointer[aroundFunc]
+
+	deletes  atomic.Int64                // sent outside a transaction
+	withhold chan *pb.DeleteRangeRequest // if set, takes those in place of the server
 }
 
 type (
@@ -174,6 +178,16 @@ func (h *hook) Txn(ctx context.Context, request *pb.TxnRequest, opts ...grpc.Cal
 		return (*around)(request, send)
 	}
 	return send()
+}
+
+func (h *hook) DeleteRange(ctx context.Context, request *pb.DeleteRangeRequest, opts ...grpc.CallOption) (*pb.DeleteRangeResponse, error) {
+	h.deletes.Add(1)
+	select {
+	case h.withhold <- request:
+		return nil, errors.New("no answer")
+	default:
+		return h.KVClient.DeleteRange(ctx, request, opts...)
+	}
 }
 
 // probe is a driver without the core, so that nothing renews, polls or retries.

@@ -17,17 +17,7 @@ func (m *move) appendOps(ops []clientv3.Op, read map[*line]bool) []clientv3.Op {
 	t, l := m.ticket, m.ticket.line
 	switch m.action {
 	case remove, withdraw:
-		st := stateOf(t.claim)
-		if m.action == remove {
-			// An absent key had ended only if it was there once, and no earlier
-			// delete can have taken it.
-			m.result.State = seam.Left
-			if t.revision != 0 && !st.left && !m.step.Again {
-				m.result.State = seam.Gone
-			}
-		}
-		st.left = true
-		return append(ops, deleteIfValue(t.key, t.value))
+		return append(ops, m.deleteOp())
 	case check:
 		ops = append(ops, clientv3.OpGet(t.key))
 		if m.reads = !t.held && !read[l] && (!l.mirror.long() || l.mirror.stalled()); m.reads {
@@ -36,16 +26,46 @@ func (m *move) appendOps(ops []clientv3.Op, read map[*line]bool) []clientv3.Op {
 		}
 		return ops
 	}
-	absent := clientv3.Compare(clientv3.CreateRevision(t.key), "=", 0)
-	if m.action == putIfEmpty {
-		absent = clientv3.Compare(clientv3.CreateRevision(l.queue), "=", 0).WithPrefix()
-	}
+	return append(ops, m.putOp())
+}
+
+// putOp returns the operation that puts the move's key. Unless it finds the
+// queue empty, it ends in two answers: the put or the key, and then the queue.
+func (m *move) putOp() clientv3.Op {
+	t, l := m.ticket, m.ticket.line
 	view := clientv3.OpGet(l.queue, clientv3.WithPrefix())
 	if m.reads = m.step.Op == seam.Try || l.feed == nil || !l.mirror.long(); !m.reads {
 		view = clientv3.OpGet(l.queue, clientv3.WithPrefix(), clientv3.WithCountOnly())
 	}
 	create := clientv3.OpPut(t.key, t.value, clientv3.WithLease(l.session.id))
-	return append(ops, onlyIf(absent, []clientv3.Op{create, view}, clientv3.OpGet(t.key), view))
+	empty := clientv3.Compare(clientv3.CreateRevision(l.queue), "=", 0).WithPrefix()
+	if m.action == putIfEmpty {
+		return onlyIf(empty, []clientv3.Op{create}, clientv3.OpGet(t.key), view)
+	}
+	absent := clientv3.Compare(clientv3.CreateRevision(t.key), "=", 0)
+	enqueue := onlyIf(absent, []clientv3.Op{create, view}, clientv3.OpGet(t.key), view)
+	if l.feed != nil { // it is seldom empty, and the test reads every key
+		return enqueue
+	}
+	return onlyIf(empty, []clientv3.Op{create}, enqueue)
+}
+
+// deleteOp returns the operation that removes the move's key. The first, while
+// the ticket still reserves the key, can do without a guard.
+func (m *move) deleteOp() clientv3.Op {
+	t, st := m.ticket, stateOf(m.ticket.claim)
+	// A missing key had ended only if it was there once, and no earlier delete
+	// can have taken it.
+	m.result.State = seam.Left
+	if t.revision != 0 && !st.left && !m.step.Again {
+		m.result.State = seam.Gone
+	}
+	first := !st.left && !t.dropped
+	if st.left = true; !first {
+		return deleteIfValue(t.key, t.value)
+	}
+	t.deleting = true
+	return clientv3.OpDelete(t.key)
 }
 
 // fail takes the error of the move's transaction.
@@ -76,25 +96,35 @@ func (d *driver) fail(m *move, err error) {
 // settle takes the outcome of the move's transaction. It finishes the move, or
 // leaves it for another pass.
 func (d *driver) settle(m *move, reply *clientv3.TxnResponse) {
-	t, s := m.ticket, m.ticket.line.session
+	s := m.ticket.line.session
 	if reply.Header.Revision < m.floor {
 		d.end(s) // the cluster was restored or rebuilt
 	}
 	s.revision = max(s.revision, reply.Header.Revision)
 	own := reply.Responses[m.first:]
 	switch m.action {
-	case withdraw:
-		t.drop(true)
-		m.finishEnded()
-	case remove:
-		if t.drop(true); own[0].GetResponseTxn().GetSucceeded() {
-			m.result.State = seam.Left
-		}
-		m.finish(m.result, nil)
+	case remove, withdraw:
+		m.settleDelete(own[0])
 	case check:
 		d.settleCheck(m, own, reply.Header)
 	default:
 		d.settlePut(m, own[0].GetResponseTxn(), reply.Header)
+	}
+}
+
+func (m *move) settleDelete(reply *pb.ResponseOp) {
+	unguarded := reply.GetResponseDeleteRange()
+	if unguarded != nil {
+		m.ticket.deleting = false
+	}
+	m.ticket.drop(true)
+	switch {
+	case m.action == withdraw:
+		m.finishEnded()
+	case unguarded.GetDeleted() > 0 || reply.GetResponseTxn().GetSucceeded():
+		m.finish(seam.Result{State: seam.Left}, nil)
+	default:
+		m.finish(m.result, nil)
 	}
 }
 
@@ -126,11 +156,13 @@ func (d *driver) settleCheck(m *move, replies []*pb.ResponseOp, header *pb.Respo
 }
 
 func (d *driver) settlePut(m *move, reply *pb.TxnResponse, header *pb.ResponseHeader) {
+	if inner := reply.Responses[0].GetResponseTxn(); inner != nil {
+		reply = inner
+	}
 	t, l := m.ticket, m.ticket.line
-	st := stateOf(t.claim)
-	kvs, view := reply.Responses[0].GetResponseRange().GetKvs(), reply.Responses[1].GetResponseRange()
+	kvs := reply.Responses[0].GetResponseRange().GetKvs()
 	switch {
-	case st.ended() || t.dropped || l.session.over():
+	case stateOf(t.claim).ended() || t.dropped || l.session.over():
 		// An overlapping step got here first. The next pass takes its answer.
 		l.session.littered = l.session.littered || reply.Succeeded
 		return
@@ -148,6 +180,17 @@ func (d *driver) settlePut(m *move, reply *pb.TxnResponse, header *pb.ResponseHe
 		t.drop(false)
 		return
 	}
+	if len(reply.Responses) == 1 { // the queue was empty
+		t.held = true
+		d.answer(m, header, 0)
+		return
+	}
+	d.place(m, reply.Responses[1].GetResponseRange(), header, reply.Succeeded)
+}
+
+// place finds where a joining claim stands in the queue that its put has read.
+func (d *driver) place(m *move, view *pb.RangeResponse, header *pb.ResponseHeader, created bool) {
+	t, l, st := m.ticket, m.ticket.line, stateOf(m.ticket.claim)
 	if m.reads {
 		l.mirror.load(l.queue, view.Kvs, header.Revision)
 	}
@@ -161,7 +204,7 @@ func (d *driver) settlePut(m *move, reply *pb.TxnResponse, header *pb.ResponseHe
 	}
 	t.held = t.held || view.Count == 1
 	switch {
-	case view.Count > maxQueue && reply.Succeeded:
+	case view.Count > maxQueue && created:
 		st.end(seam.Result{State: seam.Busy, Reason: fmt.Sprintf("the queue is full: etcd takes %d claims of one name", maxQueue)})
 		m.action = withdraw
 	case m.step.Op == seam.Try && !t.held:

@@ -77,7 +77,7 @@ func (s *site) fill(n int, key func(i int) string) {
 	}
 }
 
-func TestUncontendedAcquireAndReleaseAreOneTransactionEach(t *testing.T) {
+func TestUncontendedAcquireAndReleaseAreOneRequestEach(t *testing.T) {
 	p := startOne(t).probe()
 	tr := p.count()
 	for _, op := range []seam.Op{seam.Join, seam.Try, seam.Join} {
@@ -85,8 +85,8 @@ func TestUncontendedAcquireAndReleaseAreOneTransactionEach(t *testing.T) {
 		p.expect(op, c, seam.Held)
 		p.expect(seam.Leave, c, seam.Left)
 	}
-	if got := tr.txns.Load(); got != 6 {
-		t.Errorf("three acquires and releases took %d transactions", got)
+	if got := tr.txns.Load() + p.deletes.Load(); got != 6 {
+		t.Errorf("three acquires and releases took %d requests", got)
 	}
 }
 
@@ -145,8 +145,8 @@ func TestHandOverInALongQueueReadsNoKeys(t *testing.T) {
 		handOver()
 		p.expect(seam.Join, newClaim("a", longTTL), seam.Waiting)
 	}
-	if txns, keys := tr.txns.Load(), tr.keys.Load(); txns != 2*turns || keys != 0 {
-		t.Errorf("%d releases and joins took %d transactions, which read %d keys", turns, txns, keys)
+	if txns, keys := tr.txns.Load(), tr.keys.Load(); txns != turns || keys != 0 {
+		t.Errorf("%d hand-overs and joins took %d transactions, which read %d keys", turns, txns, keys)
 	}
 }
 

@@ -36,8 +36,13 @@ type session struct {
 	revision int64     // the highest seen
 	lines    map[string]*line
 	tickets  int
-	narrow   int   // feeds of one queue
-	wide     *feed // of all other queues; nil if there are none
+
+	// series is part of every new key. It changes when a delete is left
+	// unaccounted for, so that no later claim has the key that it aims at.
+	series int
+
+	narrow int   // feeds of one queue
+	wide   *feed // of all other queues; nil if there are none
 
 	// ended says that the session is never kept alive or joined again.
 	ended bool

@@ -203,6 +203,20 @@ func TestRepeatedLeaveSparesTheKeysNextClaim(t *testing.T) {
 	p.expect(seam.Renew, second, seam.Held)
 }
 
+func TestDelayedDeleteSparesTheNextClaim(t *testing.T) {
+	p := startOne(t).probe()
+	p.withhold = make(chan *pb.DeleteRangeRequest, 1)
+	first, next := newClaim("a", longTTL), newClaim("a", longTTL)
+	p.expect(seam.Join, first, seam.Held)
+	if got := p.do(seam.Leave, first); got.err == nil {
+		t.Fatalf("the leave answered %+v", got.Result)
+	}
+	p.expect(seam.Leave, first, seam.Left)
+	p.expect(seam.Join, next, seam.Held)
+	check(t, second(p.KVClient.DeleteRange(t.Context(), <-p.withhold)))
+	p.expect(seam.Renew, next, seam.Held)
+}
+
 func TestLeaveIsAnsweredOnceAnUnreachableSessionIsOver(t *testing.T) {
 	s := startOne(t)
 	p := s.probe()

@@ -43,6 +43,7 @@ type ticket struct {
 	revision int64 // at which the key was created; 0 until that is known
 	held     bool  // stays set: the claims ahead of a holder can only leave
 	waiting  bool  // the core was told Waiting, and is owed a wake-up
+	deleting bool  // an unguarded delete of the key may still be on its way
 	dropped  bool
 }
 
@@ -83,7 +84,7 @@ func (s *session) issue(queue string, c *seam.Claim) *ticket {
 	} else {
 		l.slots++
 	}
-	t.key, t.value = fmt.Sprintf("%s%x-%d", queue, int64(s.id), t.slot), encodeClaim(c, t.issued)
+	t.key, t.value = fmt.Sprintf("%s%x-%d-%d", queue, int64(s.id), s.series, t.slot), encodeClaim(c, t.issued)
 	l.tickets[t.key] = t
 	s.tickets++
 	stateOf(c).ticket = t
@@ -108,6 +109,9 @@ func (t *ticket) drop(vacant bool) {
 	l := t.line
 	delete(l.tickets, t.key)
 	l.session.tickets--
+	if t.deleting {
+		l.session.series++
+	}
 	if vacant {
 		l.free = append(l.free, t.slot)
 	}
