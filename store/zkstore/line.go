@@ -110,23 +110,19 @@ func (l *line) run() {
 
 // advance grants the claim, or watches the nodes whose departure can admit it.
 func (l *line) advance(c *claim) error {
-	moved := l.prune()
-	i := slices.Index(l.view, c.node())
-	listed := i < 0 || moved && len(l.view) <= shortQueue
-	var err error
-	if listed {
-		l.view, err = l.s.list(l.dir)
-	} else if moved && len(blockers(l.view[:i], c.Mode)) > 0 {
-		err = l.skipToHead(i)
-	}
+	listed, err := l.refresh(c)
 	for misses := 0; err == nil; {
-		if i = slices.Index(l.view, c.node()); i < 0 {
+		i := slices.Index(l.view, c.node())
+		if i < 0 {
 			l.s.departed(c.path)
 			return nil
 		}
 		ahead := blockers(l.view[:i], c.Mode)
 		if len(ahead) == 0 {
 			return l.grant(c, i == 0, listed)
+		}
+		if i == 1 {
+			ahead = l.view[:2] // with its own node watched, the grant needs no request
 		}
 		var gone int
 		if gone, err = l.watch(ahead); err != nil || gone == 0 {
@@ -139,6 +135,20 @@ func (l *line) advance(c *claim) error {
 		}
 	}
 	return err
+}
+
+// refresh brings the view far enough up to date for a claim, at the least cost.
+func (l *line) refresh(c *claim) (listed bool, err error) {
+	moved := l.prune()
+	i := slices.Index(l.view, c.node())
+	switch {
+	case i >= 0 && (!moved || len(blockers(l.view[:i], c.Mode)) == 0):
+		return false, nil
+	case i >= 0 && len(l.view) > shortQueue:
+		return false, l.skipToHead(i)
+	}
+	l.view, err = l.s.list(l.dir)
+	return true, err
 }
 
 // prune takes the departed out of the view, and reports whether any was in it.
@@ -188,9 +198,9 @@ func (l *line) watch(names []string) (int, error) {
 func (l *line) grant(c *claim, first, listed bool) error {
 	s := l.s
 	if !listed {
-		exists, _, err := s.conn.Exists(c.path)
+		exists, err := s.present(c.path)
 		if err != nil {
-			return at(c.path, err)
+			return err
 		}
 		if !exists {
 			s.departed(c.path)

@@ -247,6 +247,24 @@ func TestDeletedNodeEndsItsLeaseAtOnce(t *testing.T) {
 	}
 }
 
+func TestWaiterWhoseNodeIsDeletedDuringAnOutageIsNotGranted(t *testing.T) {
+	s := newSite(t)
+	c, operator := s.client(), s.operator()
+	away, link := s.linked()
+	lease := s.acquire(c.Mutex("job"))
+	w := s.queue(c, away.Mutex("job", rare), "job", 2)
+	s.stillWaits(w)
+	link.Refuse()
+	s.must(operator.Delete(s.nodes(operator, "job")[1], -1))
+	s.release(lease)
+	lease = s.acquire(c.Mutex("job"))
+	link.Heal()
+	s.awaitClaims(c, "job", 2)
+	s.stillWaits(w)
+	s.release(lease)
+	s.granted(w)
+}
+
 func TestWaiterWhoseNodeIsDeletedQueuesAgain(t *testing.T) {
 	s := newSite(t)
 	c, operator := s.client(), s.operator()

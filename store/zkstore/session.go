@@ -42,18 +42,19 @@ type session struct {
 	closing sync.RWMutex
 
 	// The rest is guarded by the driver's mutex.
-	connected bool
-	loggedIn  bool
-	changed   chan struct{} // closed and replaced when the above change, or a round of dials fails
-	failure   error         // of the last round of dials, until one succeeds
-	users     int           // claims and calls
-	used      time.Time
-	load      int               // bytes in the paths of the claims
-	tainted   bool              // it has a node that only its end will remove
-	nodes     map[string]*claim // by path
-	lines     map[string]*line  // by the parent's path
-	watched   map[string]bool   // by path
-	young     map[*claim]bool   // claims whose own node is not watched yet
+	connection int // counts them
+	connected  bool
+	loggedIn   bool
+	changed    chan struct{} // closed and replaced when the above change, or a round of dials fails
+	failure    error         // of the last round of dials, until one succeeds
+	users      int           // claims and calls
+	used       time.Time
+	load       int               // bytes in the paths of the claims
+	tainted    bool              // it has a node that only its end will remove
+	nodes      map[string]*claim // by path
+	lines      map[string]*line  // by the parent's path
+	watched    map[string]int    // by path, the connection that set the watch; 0 until confirmed
+	young      map[*claim]bool   // claims whose own node is not watched yet
 }
 
 // newSession starts to connect. The driver's mutex is held.
@@ -61,7 +62,7 @@ func newSession(d *driver, ttl time.Duration) *session {
 	s := &session{
 		driver: d, ttl: ttl, loggedIn: !d.digest, used: time.Now(),
 		changed: make(chan struct{}), unguarded: make(chan struct{}, 1),
-		nodes: map[string]*claim{}, lines: map[string]*line{}, watched: map[string]bool{}, young: map[*claim]bool{},
+		nodes: map[string]*claim{}, lines: map[string]*line{}, watched: map[string]int{}, young: map[*claim]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.transport.s, s.evidence.granted = s, ttl
@@ -126,6 +127,7 @@ func (s *session) notice(event zk.Event) {
 		s.end(zk.ErrSessionExpired)
 	case event.State == zk.StateHasSession:
 		s.change(func() {
+			s.connection++
 			s.connected, s.failure = true, nil
 			for _, l := range s.lines {
 				l.kick()

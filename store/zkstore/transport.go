@@ -18,6 +18,7 @@ import (
 const (
 	minPatience  = 500 * time.Millisecond
 	maxHandshake = 2 * time.Second // for a first try; it doubles twice if no server makes it
+	minRedial    = 10 * time.Millisecond
 	maxRedial    = 250 * time.Millisecond
 )
 
@@ -49,7 +50,8 @@ type transport struct {
 
 	// Only the library's goroutines use these, one at a time.
 	next     int
-	failures int       // attempts since the last that succeeded
+	failures int // attempts since the last that succeeded
+	dialled  time.Time
 	gaveUp   time.Time // when a connection was last dropped for its silence
 
 	mu   sync.Mutex
@@ -75,11 +77,13 @@ func (t *transport) Next() (server string, fullRound bool) {
 
 func (t *transport) dial(_, server string, _ time.Duration) (net.Conn, error) {
 	t.hangUp()
-	rounds := t.failures / t.Len()
+	rounds, pause := t.failures/t.Len(), minRedial-time.Since(t.dialled)
 	if rounds > 0 && t.failures%t.Len() == 0 {
-		t.s.pause(min(time.Duration(rounds)*maxRedial/8, maxRedial))
+		pause = min(time.Duration(rounds)*maxRedial/8, maxRedial)
 	}
-	timeout, start := t.s.evidence.timeout(), time.Now()
+	t.s.pause(pause)
+	t.dialled = time.Now()
+	timeout, start := t.s.evidence.timeout(), t.dialled
 	deadline := start.Add(maxHandshake << min(rounds, 2))
 	if heard := t.heard.Load(); heard != nil {
 		deadline = start.Add(min(patience(timeout), maxHandshake) << min(rounds, 2))

@@ -18,8 +18,11 @@ const guardDelay = 100 * time.Millisecond
 // it is gone already. The library cannot drop a watch, so a node gets only one.
 func (s *session) watch(node string) (gone bool, err error) {
 	s.mu.Lock()
-	watched := s.watched[node]
-	s.watched[node] = true
+	_, watched := s.watched[node]
+	if !watched {
+		s.watched[node] = 0
+	}
+	connection := s.connection
 	s.mu.Unlock()
 	if watched {
 		return false, nil
@@ -30,12 +33,28 @@ func (s *session) watch(node string) (gone bool, err error) {
 		s.departed(node)
 		return true, nil
 	}
-	if err != nil {
-		s.mu.Lock()
-		delete(s.watched, node)
-		s.mu.Unlock()
-	}
+	s.locked(func() {
+		if _, pending := s.watched[node]; pending && err == nil {
+			s.watched[node] = connection
+		} else {
+			delete(s.watched, node)
+		}
+	})
 	return false, at(node, err)
+}
+
+// present reports whether a node existed at the time of the latest news from
+// the server. A watch that was set on this connection tells without a request,
+// as news comes in order. One that the library has restored may lag.
+func (s *session) present(node string) (bool, error) {
+	s.mu.Lock()
+	watched := s.watched[node] == s.connection
+	s.mu.Unlock()
+	if watched {
+		return true, nil
+	}
+	exists, _, err := s.conn.Exists(node)
+	return exists, at(node, err)
 }
 
 // departed records that a node is gone.
