@@ -108,7 +108,7 @@ func sqliteFault(err error) fault {
 	if !value.IsValid() || !strings.Contains(value.Type().PkgPath(), "sqlite") {
 		return otherFault
 	}
-	const busySnapshot = 517                                                            // the transaction has read data that is now old, so no wait helps
+	const busySnapshot = 517 // the transaction has read data that is now old, so no wait helps
 	if coded, ok := err.(interface{ Code() int }); ok && coded.Code() == busySnapshot {
 		return conflictFault
 	}

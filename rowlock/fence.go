@@ -73,20 +73,27 @@ func (f *Fence) Reset(ctx context.Context, name string) error {
 	subject, end := fenceSubject(name), f.db.deadline()
 	return retry(ctx, f.db.attempts, func() error {
 		return f.db.attempt(ctx, subject, end, func(s *session) error {
-			// Outside a transaction, MySQL would go on to commit a cancelled statement.
+			if s.dialect == SQLite { // where BEGIN itself may wait, and without a bound
+				return f.await(ctx, subject, end, f.remove(s.conn, name))
+			}
+
+			// Outside a transaction, a server may go on to commit a cancelled statement.
 			if err := s.begin(ctx); err != nil {
 				return s.fail(ctx, err)
 			}
-			err := f.await(ctx, subject, end, func(ctx context.Context) error {
-				_, err := s.tx.ExecContext(ctx, "DELETE FROM baton_fence WHERE name = "+s.dialect.param(1), []byte(name))
-				return err
-			})
-			if err != nil {
+			if err := f.await(ctx, subject, end, f.remove(s.tx, name)); err != nil {
 				return err
 			}
 			return s.commit(ctx)
 		})
 	})
+}
+
+func (f *Fence) remove(q querier, name string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := q.ExecContext(ctx, "DELETE FROM baton_fence WHERE name = "+f.db.dialect.param(1), []byte(name))
+		return err
+	}
 }
 
 // record locks the name's row, raises it to the token, and returns what it

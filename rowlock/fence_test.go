@@ -131,7 +131,7 @@ func TestFencedWritesLandInTokenOrder(t *testing.T) {
 }
 
 func TestFenceWaitIsBounded(t *testing.T) {
-	on(t, defaults, func(s *site) {
+	on(t, []setup{postgres, mysql, sqlite, {"sqlite busy_timeout", rowlock.SQLite, []string{"_pragma=busy_timeout(60000)"}}}, func(s *site) {
 		s.must(s.check(s.fence(), "a", 1))
 		fences := map[time.Duration]*rowlock.Fence{0: s.fence(rowlock.WithWait(0)), 2 * short: s.fence(rowlock.WithWait(2 * short))}
 		release := s.hold(s.fenced(s.fence(), 2), "a", nothing)
@@ -146,6 +146,28 @@ func TestFenceWaitIsBounded(t *testing.T) {
 
 		// Nothing that gave up takes effect later.
 		s.wantError(s.check(s.fence(), "a", 1), rowlock.ErrStale, "below 2")
+	})
+}
+
+func TestResetIsBoundedWhereBeginWaits(t *testing.T) {
+	on(t, []setup{sqliteImmediate}, func(s *site) {
+		fence := s.fence(rowlock.WithWait(0))
+		s.hold(s.fenced(fence, 1), "a", nothing)
+		s.wantBusyAfter(0, func() error { return fence.Reset(s.ctx, "a") })
+	})
+}
+
+func TestIdleTimeoutFreesWhatAFrozenClientHolds(t *testing.T) {
+	on(t, remote, func(s *site) {
+		setting := map[rowlock.Dialect]string{rowlock.Postgres: "idle_in_transaction_session_timeout=2000", rowlock.MySQL: "wait_timeout=2"}
+		fence := s.fence()
+		frozen := s.rowsOf(s.open(setting[s.dialect]), s.items())
+		thaw := s.hold(frozen.Pessimistic, 1, func(ctx context.Context, tx *sql.Tx) error {
+			return errors.Join(fence.Check(ctx, tx, "a", 1), increment(ctx, tx))
+		})
+		s.must(s.fenced(fence, 2)(s.ctx, "a", increment))
+		s.wantError(thaw(), nil)
+		s.wantRow(1, 0)
 	})
 }
 

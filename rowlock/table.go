@@ -68,6 +68,7 @@ func (t Table) statements() statements {
 
 // querier is a connection or a transaction.
 type querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 

@@ -48,9 +48,11 @@ func serve(ctx context.Context, encoded string) error {
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
 		resume <- struct{}{}
 	}
-	err = server.Close()
-	<-served
-	return err
+	_ = server.Close()
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 func (s *shop) buy(w http.ResponseWriter, r *http.Request, resume <-chan struct{}) {
