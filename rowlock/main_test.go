@@ -32,7 +32,8 @@ func (m withServers) Run() int {
 	return m.M.Run()
 }
 
-// servers are started by the first test that needs them, and shared.
+// servers are started by the first test that needs them, and shared. None is
+// crashed, so none needs to wait for the disk.
 var servers struct {
 	sync.Mutex
 	postgres *testserver.Postgres
@@ -49,7 +50,7 @@ func postgresServer(t *testing.T) *testserver.Postgres {
 	servers.Lock()
 	defer servers.Unlock()
 	if servers.postgres == nil {
-		servers.postgres = testserver.StartPostgres(lasting{t}, "max_connections=500", "deadlock_timeout=50ms")
+		servers.postgres = testserver.StartPostgres(lasting{t}, "max_connections=500", "deadlock_timeout=50ms", "fsync=off")
 	}
 	return servers.postgres
 }
@@ -58,7 +59,7 @@ func mysqlServer(t *testing.T) *testserver.MySQL {
 	servers.Lock()
 	defer servers.Unlock()
 	if servers.mysql == nil {
-		servers.mysql = testserver.StartMySQL(lasting{t}, "max_connections=500")
+		servers.mysql = testserver.StartMySQL(lasting{t}, "max_connections=500", "innodb_flush_log_at_trx_commit=0", "sync_binlog=0")
 	}
 	return servers.mysql
 }

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -54,6 +55,25 @@ func (s *seller) stop() {
 	_ = s.cmd.Wait() // it reports its own errors
 }
 
+// rejection is a seller's answer to an order that failed.
+type rejection struct {
+	status  int
+	message string
+}
+
+func (r *rejection) Error() string { return fmt.Sprintf("status %d: %s", r.status, r.message) }
+
+// persist calls f again, a few times, while the lock's store is unavailable.
+func persist(f func() error) error {
+	for try := 1; ; try++ {
+		err := f()
+		if r, ok := errors.AsType[*rejection](err); !ok || r.status != http.StatusServiceUnavailable || try == 10 {
+			return err
+		}
+		time.Sleep(time.Duration(try) * 100 * time.Millisecond)
+	}
+}
+
 // crowd is the buyers of one item.
 type crowd struct {
 	path    string
@@ -77,14 +97,14 @@ func (c *crowd) buy(ctx context.Context, from *seller, query string) (soldOut bo
 		c.refused.Add(1)
 	default:
 		message, _ := io.ReadAll(response.Body) // the status will do without it
-		return false, fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(message)))
+		return false, &rejection{response.StatusCode, strings.TrimSpace(string(message))}
 	}
 	return response.StatusCode == http.StatusGone, nil
 }
 
 // rush buys from all the sellers at once, until the item is sold out.
 func (c *crowd) rush(ctx context.Context, sellers []*seller) error {
-	buyers, ctx := errgroup.WithContext(ctx)
+	var buyers errgroup.Group
 	for i := range buyersPerSeller * len(sellers) {
 		buyers.Go(func() error {
 			for {
@@ -104,7 +124,10 @@ func (c *crowd) rushAroundFrozen(ctx context.Context, sellers []*seller) error {
 	victim := sellers[0]
 	steps, ctx := errgroup.WithContext(ctx)
 	steps.Go(func() error {
-		_, err := c.buy(ctx, victim, "?stall")
+		err := persist(func() error {
+			_, err := c.buy(ctx, victim, "?stall")
+			return err
+		})
 		if err != nil {
 			_ = victim.cmd.Process.Kill() // it will never say that it is paying
 		}
@@ -114,10 +137,14 @@ func (c *crowd) rushAroundFrozen(ctx context.Context, sellers []*seller) error {
 		if _, err := victim.out.ReadString('\n'); err != nil {
 			return nil // the order has the reason
 		}
-		if err := whileFrozen(victim.cmd.Process, func() error { return c.rush(ctx, sellers[1:]) }); err != nil {
-			return err
+		// Frozen in the middle of a renewal, it blocks a store in SQLite. The next
+		// try thaws it for a moment, while its order stays where it is.
+		err := persist(func() error {
+			return whileFrozen(victim.cmd.Process, func() error { return c.rush(ctx, sellers[1:]) })
+		})
+		if err == nil {
+			_, err = fmt.Fprintln(victim.in, "resume")
 		}
-		_, err := fmt.Fprintln(victim.in, "resume")
 		return err
 	})
 	return steps.Wait()

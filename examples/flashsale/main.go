@@ -114,7 +114,7 @@ func sale(ctx context.Context, c config, s *shop, sellers []*seller, guard strin
 			return err
 		}
 	}
-	if err := buyers.rush(ctx, sellers); err != nil {
+	if err := persist(func() error { return buyers.rush(ctx, sellers) }); err != nil {
 		return err
 	}
 	elapsed := time.Since(start)

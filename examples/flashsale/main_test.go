@@ -54,7 +54,6 @@ func TestSale(t *testing.T) {
 		"mysql":    func(t *testing.T) string { return testserver.StartMySQL(t).NewDatabase(t).URL() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			c := config{DB: newDB(t), Stock: stock, Sellers: 3, TTL: 2 * time.Second}
 			t.Run("oversells only without a guard", func(t *testing.T) {
 				got := outcomes(t, c)

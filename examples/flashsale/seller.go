@@ -76,6 +76,8 @@ func (s *shop) buy(w http.ResponseWriter, r *http.Request, resume <-chan struct{
 		w.WriteHeader(http.StatusConflict)
 	case err == nil, errors.Is(err, baton.ErrLost), errors.Is(err, rowlock.ErrConflict):
 		w.WriteHeader(http.StatusAccepted) // the table has the last word on what was sold
+	case errors.Is(err, baton.ErrUnavailable):
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	default:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	}
