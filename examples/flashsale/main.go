@@ -37,7 +37,7 @@ func main() {
 	flag.StringVar(&c.Store, "store", "", "`URL` of the lock's store (default a temporary file)")
 	flag.IntVar(&c.Stock, "stock", 100, "units on sale")
 	flag.IntVar(&c.Sellers, "sellers", 3, "processes that sell")
-	flag.DurationVar(&c.TTL, "ttl", 2*time.Second, "TTL of the lock")
+	flag.DurationVar(&c.TTL, "ttl", 2*time.Second, "TTL of the frozen seller's lease")
 	flag.BoolVar(&c.Freeze, "freeze", false, "stop one seller past its lease, between its read and its write")
 	flag.Parse()
 
@@ -77,7 +77,9 @@ func run(ctx context.Context, c config, out io.Writer) error {
 
 	sellers := make([]*seller, c.Sellers)
 	for i := range sellers {
-		if sellers[i], err = startSeller(ctx, c); err != nil {
+		own := c
+		own.Freeze = c.Freeze && i == 0
+		if sellers[i], err = startSeller(ctx, own); err != nil {
 			return err
 		}
 		defer sellers[i].stop()
@@ -113,6 +115,7 @@ func sale(ctx context.Context, c config, s *shop, sellers []*seller, guard strin
 		if err := buyers.rushAroundFrozen(ctx, sellers); err != nil {
 			return err
 		}
+		sellers = sellers[1:] // they sell whatever its late write has put back
 	}
 	if err := persist(func() error { return buyers.rush(ctx, sellers) }); err != nil {
 		return err

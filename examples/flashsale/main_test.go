@@ -54,7 +54,8 @@ func TestSale(t *testing.T) {
 		"mysql":    func(t *testing.T) string { return testserver.StartMySQL(t).NewDatabase(t).URL() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := config{DB: newDB(t), Stock: stock, Sellers: 3, TTL: 2 * time.Second}
+			url := newDB(t)
+			c := config{DB: url, Store: url, Stock: stock, Sellers: 3, TTL: 2 * time.Second}
 			t.Run("oversells only without a guard", func(t *testing.T) {
 				got := outcomes(t, c)
 				if o := got["none"]; o.sold <= stock || o.oversold != o.sold-stock {

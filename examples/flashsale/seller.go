@@ -95,8 +95,12 @@ func openShop(ctx context.Context, c config) (s *shop, err error) {
 	if err == nil {
 		s.fence, err = rowlock.NewFence(ctx, s.db.DB, s.db.dialect)
 	}
+	var opts []baton.Option
+	if c.Freeze { // a short lease makes a short wait for the others
+		opts = append(opts, baton.WithTTL(c.TTL))
+	}
 	if err == nil {
-		s.locks, err = batonurl.Open(ctx, c.Store, baton.WithTTL(c.TTL))
+		s.locks, err = batonurl.Open(ctx, c.Store, opts...)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
