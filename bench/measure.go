@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/workload"
+)
+
+// measure is a shape, or one of the measures of growth.
+type measure struct {
+	id        string
+	redisOnly bool
+	take      func(*trial)
+}
+
+var measures = []measure{
+	{id: "solo", take: func(t *trial) { t.shape(workload.Solo) }},
+	{id: "spread", take: func(t *trial) { t.shape(workload.Spread) }},
+	{id: "hot", take: func(t *trial) { t.shape(workload.Hot) }},
+	{id: "requests", take: (*trial).requests},
+	{id: "handover", take: (*trial).handOver},
+	{id: "run", take: (*trial).runCommand, redisOnly: true},
+	{id: "held", take: (*trial).held, redisOnly: true},
+}
+
+// trial is one measure being taken on one site.
+type trial struct {
+	*scope
+	*config
+	*site
+	record *record
+}
+
+// direct is how every contender connects, unless its requests are counted.
+var direct storeurl.Dialer = new(net.Dialer).DialContext
+
+// measureStore starts a deployment, and takes the chosen measures on it.
+func (c *config) measureStore(ctx context.Context, st store, progress io.Writer) (got results, _ error) {
+	chosen := slices.DeleteFunc(slices.Clone(measures), func(m measure) bool {
+		return !slices.Contains(c.measures, m.id) || m.redisOnly && st.id != "redis"
+	})
+	if len(chosen) == 0 {
+		return nil, nil
+	}
+	var errs []error
+	note := func(what string, start time.Time, err error) {
+		outcome := "done"
+		if err != nil {
+			outcome, errs = "failed", append(errs, fmt.Errorf("%s %s: %w", st.id, what, err))
+		}
+		fmt.Fprintf(progress, "%s %s: %s after %.1fs\n", st.id, what, outcome, time.Since(start).Seconds())
+	}
+	start := time.Now()
+	err := within(ctx, func(s *scope) {
+		at := st.start(s, c)
+		conditions := c.conditions(at.ready(s))
+		note("start", start, nil)
+		for _, m := range chosen {
+			r, start := record{Store: st.id, Measure: m.id, Conditions: conditions}, time.Now()
+			err := within(ctx, func(s *scope) { m.take(&trial{s, c, at, &r}) })
+			if ctx.Err() != nil {
+				return
+			}
+			if note(m.id, start, err); err == nil {
+				got = append(got, r)
+			}
+		}
+	})
+	if err != nil {
+		note("start", start, err)
+	}
+	return got, errors.Join(errs...)
+}
+
+// shape alternates the contenders, each round starting with the next, so that
+// neither drift nor a predecessor's leftovers favour one.
+func (t *trial) shape(shape workload.Shape) {
+	contenders := t.contenders()
+	var loads []*workload.Load
+	for _, c := range contenders {
+		load := t.load(c, shape, direct)
+		t.round(c, load, t.warmUp())
+		loads = append(loads, load)
+		t.record.Rows = append(t.record.Rows, row{Contender: c.name})
+	}
+	if shape == workload.Solo {
+		t.pin()
+	}
+	for round := range t.rounds {
+		for turn := range contenders {
+			i := (round + turn) % len(contenders)
+			result := t.round(contenders[i], loads[i], t.duration)
+			t.record.add(contenders[i].name, figures{
+				rate: result.Rate, p50: float64(result.P50), p99: float64(result.P99), longest: float64(result.Max),
+			})
+		}
+	}
+	for _, row := range t.record.Rows {
+		if row.median(rate) == 0 && !t.quick {
+			t.Fatalf("%s: most rounds had no grant; raise -duration", row.Contender)
+		}
+	}
+	t.profile(func(d time.Duration) { t.round(contenders[0], loads[0], d) })
+}
+
+// warmUp is time enough to open connections, prepare statements and load scripts.
+func (t *trial) warmUp() time.Duration {
+	if t.jit {
+		return 3 * t.duration
+	}
+	return t.duration / 2
+}
+
+// load connects a contender's clients, for names that no other load has.
+func (t *trial) load(c contender, shape workload.Shape, dial storeurl.Dialer) *workload.Load {
+	load, err := workload.New(shape, rand.Text()[:6]+"-", func() (workload.Client, error) { return c.connect(t.scope, dial), nil })
+	t.check(err)
+	return load
+}
+
+func (t *trial) round(c contender, load *workload.Load, d time.Duration) workload.Result {
+	runtime.GC() // nobody pays for another's garbage
+	result, err := load.Run(t.ctx, d)
+	if err != nil {
+		t.Fatalf("%s: %w", c.name, err)
+	}
+	return result
+}
+
+// profile runs a further round if profiles are wanted, since a profiled one is
+// slower than it should be.
+func (t *trial) profile(round func(time.Duration)) {
+	if t.profiles == "" {
+		return
+	}
+	t.check(os.MkdirAll(t.profiles, 0o755))
+	file, err := os.Create(filepath.Join(t.profiles, t.record.Store+"-"+t.record.Measure+".prof"))
+	t.check(err)
+	defer file.Close()
+	t.check(pprof.StartCPUProfile(file))
+	defer pprof.StopCPUProfile()
+	round(3 * t.duration)
+}

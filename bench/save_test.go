@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// newRoot returns a repository that has only a page with this text.
+func newRoot(t *testing.T, page string) string {
+	root := t.TempDir()
+	for _, dir := range []string{"bench", "docs"} {
+		if err := os.Mkdir(filepath.Join(root, dir), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := os.WriteFile(filepath.Join(root, pageFile), []byte(page), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+func read(t *testing.T, root, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(root, name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// shapeRecord gives each contender, Baton first, three rounds of which two are outliers.
+func shapeRecord(store, shape string, names []string, rates, waits []float64) record {
+	r := record{Store: store, Measure: shape, Conditions: conditions{Command: "run " + store}}
+	for i, name := range append([]string{batonName}, names...) {
+		for _, noise := range []float64{float64(9 + i), 1, 0.5} {
+			r.add(name, figures{rate: rates[i] * noise, p50: 1, p99: waits[i] * noise * 1e6, longest: 1e9})
+		}
+	}
+	return r
+}
+
+func TestSavingMergesRunsAndShowsLosses(t *testing.T) {
+	root := newRoot(t, "above\n"+beginMark+"stale\n"+endMark+"below\n")
+	growth := record{Store: "redis", Measure: "held"}
+	growth.add(batonName, figures{heldLeases: 1000, bytesEach: 1024, goroutines: 1, lost: 3})
+	for _, run := range []results{
+		{
+			shapeRecord("redis", "hot", []string{redsyncName, rueidisName, "other"}, []float64{800, 1000, 400, 5000}, []float64{10, 300, 60, 1}),
+			shapeRecord("etcd", "solo", []string{etcdName}, []float64{111, 100}, []float64{1, 1}),
+			growth,
+		},
+		{shapeRecord("etcd", "solo", []string{etcdName}, []float64{150, 100}, []float64{1, 1})},
+	} {
+		if _, err := save(root, run); err != nil {
+			t.Fatal(err)
+		}
+	}
+	page, svg := read(t, root, pageFile), read(t, root, chartFile)
+	for _, want := range []string{
+		"above\n" + beginMark, endMark + "below\n",
+		"| Redis | hot rate | 800 | redsync | 1,000 | 0.80x | 1x | **missed** by 20% |",
+		"| Redis | hot p99 wait | 10 ms | rueidislock | 60 ms | 6.00x | 5x | met by 20% |",
+		"| etcd | solo rate | 150 | concurrency.Mutex | 100 | 1.50x | 1x | met by 50% |",
+		"bytes each | 1,024 | 2,048 | met by 50% |", "lost in three TTLs | 3 | 0 | **missed** |",
+		"| Command | `run etcd`,  | etcd |",
+	} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+	if strings.Contains(page, "stale") || strings.Contains(page, "111") || t.Failed() {
+		t.Errorf("the page is\n%s", page)
+	}
+
+	var drawing struct {
+		Bars []struct {
+			Class string `xml:"class,attr"`
+		} `xml:"g>rect"`
+	}
+	err := xml.Unmarshal([]byte(svg), &drawing)
+	const legend = 2
+	if err != nil || fmt.Sprint(drawing.Bars[legend:]) != "[{behind} {ahead} {ahead}]" || !strings.Contains(svg, "MISSED by 20%") {
+		t.Errorf("the chart is, with error %v:\n%s", err, svg)
+	}
+}
+
+func TestAPageWithoutMarksIsLeftAloneAndTheFiguresAreKept(t *testing.T) {
+	root := newRoot(t, "prose\n")
+	_, err := save(root, results{shapeRecord("zk", "solo", []string{zkName}, []float64{1, 1}, []float64{1, 1})})
+	if err == nil || read(t, root, pageFile) != "prose\n" || !strings.Contains(read(t, root, resultsFile), zkName) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestThePublishedTablesAreThoseOfTheSavedFigures(t *testing.T) {
+	page := read(t, "..", pageFile)
+	if !strings.Contains(page, beginMark) || !strings.Contains(page, endMark) {
+		t.Fatalf("%s lacks its marks", pageFile)
+	}
+	saved, err := os.ReadFile(filepath.Join("..", resultsFile))
+	if errors.Is(err, fs.ErrNotExist) && !strings.Contains(page, "### Targets") {
+		return
+	}
+	root := newRoot(t, page)
+	if err := errors.Join(err, os.WriteFile(filepath.Join(root, resultsFile), saved, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := save(root, nil); err != nil || read(t, root, pageFile) != page || read(t, root, chartFile) != read(t, "..", chartFile) {
+		t.Errorf("the page or the chart differs; run scripts/bench -redraw (error: %v)", err)
+	}
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/baton/baton/internal/workload"
+)
+
+// table is printed as text, and saved as Markdown.
+type table struct {
+	title string
+	head  []string
+	rows  [][]string
+}
+
+func (t *table) add(cells ...string) { t.rows = append(t.rows, cells) }
+
+func (t table) writeText(w io.Writer) {
+	fmt.Fprintf(w, "\n%s\n\n", t.title)
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, cells := range append([][]string{t.head}, t.rows...) {
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush()
+}
+
+func (t table) writeMarkdown(w io.Writer) {
+	fmt.Fprintf(w, "\n### %s\n\n| %s |\n|%s\n", t.title, strings.Join(t.head, " | "), strings.Repeat("---|", len(t.head)))
+	for _, cells := range t.rows {
+		fmt.Fprintf(w, "| %s |\n", strings.ReplaceAll(strings.Join(cells, " | "), "MISSED", "**missed**"))
+	}
+}
+
+// tables returns those that have rows.
+func (rs results) tables() []table {
+	all := []table{rs.targetTable(), rs.growthTable()}
+	for _, st := range stores {
+		all = append(all, rs.shapeTable(st))
+	}
+	all = append(all, rs.requestTable(), rs.conditionTable())
+	return slices.DeleteFunc(all, func(t table) bool { return len(t.rows) == 0 })
+}
+
+func (rs results) targetTable() table {
+	t := table{title: "Targets", head: []string{"Store", "Figure", batonName, "Peer", "Peer's figure", "Advantage", "Target", "Verdict"}}
+	for _, c := range rs.comparisons() {
+		t.add(c.title, c.figure(), c.ours.format(c.metric), c.peer.Contender, c.peer.format(c.metric), times(c.ratio), fmt.Sprintf("%gx", c.goal), c.verdict())
+	}
+	return t
+}
+
+func (rs results) growthTable() table {
+	t := table{title: "Growth", head: []string{"Store", "Figure", batonName, "At most", "Verdict"}}
+	for _, r := range rs {
+		ours := r.Rows[0]
+		limit := func(what string, m metric, most float64) {
+			t.add(r.title(), what, ours.format(m), m.format(most), verdict(ours.median(m) <= most, ours.median(m), most))
+		}
+		switch r.Measure {
+		case "handover":
+			slowdown := ours.median(longHandOver) / ours.median(shortHandOver)
+			t.add(r.title(), fmt.Sprintf("hand-over, %s waiters against %s", ours.format(longQueue), ours.format(shortQueue)),
+				fmt.Sprintf("%s (%s, %s)", times(slowdown), ours.format(longHandOver), ours.format(shortHandOver)),
+				fmt.Sprint(mostSlowdown, "x"), verdict(slowdown <= mostSlowdown, slowdown, mostSlowdown))
+		case "held":
+			leases := ours.format(heldLeases) + " held leases: "
+			limit(leases+"bytes each", bytesEach, mostBytesEach)
+			limit(leases+"goroutines in all", goroutines, mostGoroutines)
+			limit(leases+"lost in three TTLs", lost, 0)
+		case "run":
+			limit("time that baton run adds", added, mostAdded)
+		}
+	}
+	return t
+}
+
+func (rs results) shapeTable(st store) table {
+	t := table{title: st.title, head: []string{"Shape", "Lock", "Grants/s", "Range", "p50 wait", "p99 wait", "Longest wait", "Advantage: rate", "p99"}}
+	for _, shape := range workload.Shapes {
+		r, _ := rs.find(st.id, shape.Name)
+		for i, row := range r.Rows {
+			label, byRate, byWait := shape.Name, "", ""
+			if i > 0 {
+				label, byRate, byWait = "", times(advantage(rate, r.Rows[0], row)), times(advantage(p99, r.Rows[0], row))
+			}
+			span := rate.format(slices.Min(row.Rounds[rate])) + " to " + rate.format(slices.Max(row.Rounds[rate]))
+			t.add(label, row.Contender, row.format(rate), span, row.format(p50), row.format(p99), row.format(longest), byRate, byWait)
+		}
+	}
+	return t
+}
+
+func (rs results) requestTable() table {
+	t := table{title: "Requests to the servers", head: []string{"Store", "Lock", "Per grant: solo", "spread", "hot", "Per idle waiter per second"}}
+	for _, st := range stores {
+		r, _ := rs.find(st.id, "requests")
+		for _, row := range r.Rows {
+			t.add(st.title, row.Contender, row.format(perGrant(workload.Solo)), row.format(perGrant(workload.Spread)),
+				row.format(perGrant(workload.Hot)), row.format(perIdleWaiter))
+		}
+	}
+	return t
+}
+
+// conditionTable says once what all the records share, and otherwise names the
+// records to which each value applies.
+func (rs results) conditionTable() table {
+	t := table{title: "Conditions", head: []string{"What", "Value", "For"}}
+	for _, field := range []struct {
+		name string
+		of   func(conditions) string
+	}{
+		{"Machine", func(c conditions) string { return c.Machine }},
+		{"Server", func(c conditions) string { return c.Server }},
+		{"Libraries", func(c conditions) string { return c.Peers }},
+		{"Command", func(c conditions) string { return "`" + c.Command + "`, " + c.Date }},
+	} {
+		var seen []string
+		for _, r := range rs {
+			if value := field.of(r.Conditions); value != "" && !slices.Contains(seen, value) {
+				seen = append(seen, value)
+				t.add(field.name, value, rs.describe(func(r record) bool { return field.of(r.Conditions) == value }))
+			}
+		}
+	}
+	return t
+}
+
+// describe names the records that match, as briefly as it can.
+func (rs results) describe(match func(record) bool) string {
+	if !slices.ContainsFunc(rs, func(r record) bool { return !match(r) }) {
+		return "all"
+	}
+	var parts []string
+	for _, st := range stores {
+		var matched []string
+		whole := true
+		for _, r := range rs {
+			if r.Store == st.id && match(r) {
+				matched = append(matched, r.Measure)
+			} else if r.Store == st.id {
+				whole = false
+			}
+		}
+		if len(matched) > 0 && whole {
+			parts = append(parts, st.title)
+		} else if len(matched) > 0 {
+			parts = append(parts, st.title+" ("+strings.Join(matched, ", ")+")")
+		}
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+// target is how many times better than the best of some peers Baton aims to be.
+type target struct {
+	store, shape string
+	metric       metric // rate, or p99
+	goal         float64
+	against      []string
+}
+
+var redisLibraries = []string{redsyncName, redislockName, rueidisName}
+
+var targets = []target{
+	{"redis", "solo", rate, 0.9, redisLibraries},
+	{"redis", "spread", rate, 1.5, redisLibraries},
+	{"redis", "hot", rate, 1, redisLibraries},
+	{"redis", "hot", p99, 5, redisLibraries},
+	{"redlock", "solo", rate, 0.8, []string{redsyncName}},
+	{"redlock", "spread", rate, 2, []string{redsyncName}},
+	{"redlock", "hot", rate, 1, []string{redsyncName}},
+	{"zk", "solo", rate, 1.2, []string{zkName}},
+	{"zk", "spread", rate, 1.2, []string{zkName}},
+	{"zk", "hot", rate, 1, []string{zkName}},
+	{"etcd", "solo", rate, 1, []string{etcdName}},
+	{"etcd", "spread", rate, 2, []string{etcdName}},
+	{"etcd", "hot", rate, 1, []string{etcdName}},
+	{"postgres", "solo", rate, 0.7, []string{tableName}},
+	{"postgres", "spread", rate, 2, []string{tableName}},
+	{"postgres", "hot", p99, 3, []string{tableName}},
+	{"mysql", "solo", rate, 0.7, []string{tableName}},
+	{"mysql", "spread", rate, 2, []string{tableName}},
+	{"mysql", "hot", p99, 3, []string{tableName}},
+}
+
+// The targets for growth are limits.
+const (
+	mostBytesEach  = 2048
+	mostGoroutines = 100 // a number that has nothing to do with the leases
+	mostSlowdown   = 2
+	mostAdded      = float64(30 * time.Millisecond)
+)
+
+// advantage is above 1 where Baton is better than a peer, whatever the metric.
+func advantage(m metric, ours, peer row) float64 {
+	if m == rate {
+		return ours.median(m) / peer.median(m)
+	}
+	return peer.median(m) / ours.median(m)
+}
+
+// comparison is a target, and how Baton did against the best of its peers.
+type comparison struct {
+	target
+	title      string
+	ours, peer row
+	ratio      float64
+}
+
+func (rs results) comparisons() (all []comparison) {
+	for _, t := range targets {
+		r, ok := rs.find(t.store, t.shape)
+		if !ok {
+			continue
+		}
+		c := comparison{target: t, title: r.title(), ours: r.Rows[0], ratio: math.Inf(1)}
+		for _, peer := range r.Rows {
+			if ratio := advantage(t.metric, c.ours, peer); slices.Contains(t.against, peer.Contender) && ratio <= c.ratio {
+				c.peer, c.ratio = peer, ratio
+			}
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+func (c comparison) met() bool       { return c.ratio >= c.goal }
+func (c comparison) verdict() string { return verdict(c.met(), c.ratio, c.goal) }
+
+func (c comparison) figure() string {
+	if c.metric == rate {
+		return c.shape + " rate"
+	}
+	return c.shape + " p99 wait"
+}
+
+// verdict gives the distance from a goal as a part of that goal.
+func verdict(met bool, got, goal float64) string {
+	word, distance := "MISSED", 100*math.Abs(got-goal)/goal
+	if met {
+		word = "met"
+	}
+	switch {
+	case goal == 0:
+		return word
+	case distance < 1:
+		return word + " by under 1%"
+	}
+	return fmt.Sprintf("%s by %.0f%%", word, distance)
+}
+
+func times(ratio float64) string { return fmt.Sprintf("%.2fx", ratio) }
