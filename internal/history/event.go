@@ -1,0 +1,125 @@
+// Package history records what the processes of a torture run saw, and checks
+// the record against Baton's promises. It shares no code with the library, so
+// a mistake there cannot hide itself here.
+package history
+
+import (
+	"fmt"
+	"time"
+)
+
+// Time is a reading of a monotonic clock that all processes of a machine share.
+type Time int64
+
+// Add returns the time d after t.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// Sub returns the time from u to t.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
+
+// Kind says what an [Event] reports, and so which of its fields are set.
+type Kind string
+
+// What a client records. Client and Op say which acquire an event belongs to.
+const (
+	// Ask precedes an acquire of Names in Mode. Once sets Tick.
+	Ask Kind = "ask"
+	// Grant follows an acquire that gave a lease, with a token for each name
+	// and its ValidUntil in Until. With a tick, it says that the tick ran.
+	Grant Kind = "grant"
+	// Trust says that a lease's ValidUntil has moved to Until.
+	Trust Kind = "trust"
+	// Release precedes the release of a lease that is still valid.
+	Release Kind = "release"
+	// Lose says that a lease ended early, at At.
+	Lose Kind = "lose"
+	// Skip follows a Once that found its tick marked.
+	Skip Kind = "skip"
+	// GiveUp follows an acquire that failed as it may, with the error in Text.
+	GiveUp Kind = "give-up"
+	// Misreport has, in Text, an error that no fault of the run can explain.
+	Misreport Kind = "misreport"
+	// Note has a line of a log in Text. The checker ignores it.
+	Note Kind = "note"
+)
+
+// What the runner records.
+const (
+	// Write says that the fence let Op, which read the counter of Names[0] at
+	// Since, set it to Value.
+	Write Kind = "write"
+	// Refuse says that the fence turned Op away.
+	Refuse Kind = "refuse"
+	// Fault says that the fault named Text lasted from At to Until. Hits counts
+	// the signs that it took effect.
+	Fault Kind = "fault"
+	// Expect says that no fault is in force at At, so that by Until each of
+	// Names must be granted exclusively, and Client, if set, granted anything.
+	Expect Kind = "expect"
+	// Residue has, in Text, something that the store kept after the last release.
+	Residue Kind = "residue"
+	// Crash says that Client ended by itself, with its output in Text.
+	Crash Kind = "crash"
+)
+
+// Mode says with which others a lease may be live. The zero value is a mutex's.
+type Mode struct {
+	Shared bool `json:"shared,omitempty"`
+	Weight int  `json:"weight,omitempty"` // of a shared lease
+	Limit  int  `json:"limit,omitempty"`  // of a semaphore's lease
+}
+
+// conflicts reports whether two leases can never be live together.
+func (m Mode) conflicts(o Mode) bool {
+	return !m.Shared || !o.Shared || !fit(m, o)
+}
+
+// fit reports whether the weights are within every limit among them.
+func fit(modes ...Mode) bool {
+	total := 0
+	for _, m := range modes {
+		total += m.Weight
+	}
+	for _, m := range modes {
+		if m.Limit > 0 && total > m.Limit {
+			return false
+		}
+	}
+	return true
+}
+
+func (m Mode) String() string {
+	switch {
+	case m.Limit > 0:
+		return fmt.Sprintf("%d of %d permits", m.Weight, m.Limit)
+	case m.Shared:
+		return "shared"
+	}
+	return "exclusive"
+}
+
+// Event is one line of a history.
+type Event struct {
+	At     Time   `json:"at"`
+	Kind   Kind   `json:"kind"`
+	Client string `json:"client,omitempty"` // one for each process, never reused
+	Op     int64  `json:"op,omitempty"`
+
+	Names  []string `json:"names,omitempty"`
+	Mode   Mode     `json:"mode,omitzero"`
+	Tick   int64    `json:"tick,omitempty"`
+	Tokens []int64  `json:"tokens,omitempty"`
+	Since  Time     `json:"since,omitempty"`
+	Until  Time     `json:"until,omitempty"`
+	Value  int64    `json:"value,omitempty"`
+	Hits   int      `json:"hits,omitempty"`
+	Text   string   `json:"text,omitempty"`
+}
+
+// actor names the acquire or the client that the event belongs to.
+func (e Event) actor() string {
+	if e.Op == 0 {
+		return e.Client
+	}
+	return fmt.Sprintf("%s#%d", e.Client, e.Op)
+}
