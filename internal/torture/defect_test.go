@@ -175,10 +175,10 @@ func TestTortureCatchesDefects(t *testing.T) {
 	sideBySide(t, len(names), names, func(t *testing.T, name string) {
 		want := defects[name].property
 		// A defect shows only when claims meet, which a starved machine makes rare.
-		for seed := range uint64(5) {
+		for seed := range uint64(10) {
 			r := Run(t, Config{
 				Store: "sqlite", Seed: seed, Duration: 2 * ttl, Slack: busySlack,
-				Faults: []string{"stop-client"}, Env: []string{defectVar + "=" + name},
+				Faults: []string{"kill-client"}, Env: []string{defectVar + "=" + name},
 			})
 			t.Cleanup(func() { _ = os.RemoveAll(r.Dir) })
 			if slices.ContainsFunc(r.Violations, func(v history.Violation) bool { return v.Property == want }) {
