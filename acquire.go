@@ -158,6 +158,11 @@ func (a *acquisition) await(k *claim) error {
 		case phase == holding:
 			return nil
 		case phase > holding:
+			if a.check != nil && errors.Is(ended, ErrBusy) { // a full queue, which says nothing of the mark
+				if _, err := a.check(k); errors.Is(err, errTickPassed) {
+					return err
+				}
+			}
 			return ended
 		case waits:
 			a.announce(k.Name, reason)
@@ -222,15 +227,16 @@ func (a *acquisition) undo(claims []*claim, why error) {
 	if len(settlements) == 0 || errors.Is(why, ErrUnavailable) {
 		return
 	}
-	wait := cleanUpWait
-	if a.try && a.ctx.Err() == nil {
-		wait = maxReleaseWait
+	if a.try {
+		ctx, cancel := context.WithTimeout(a.ctx, maxReleaseWait-cleanUpWait)
+		defer cancel()
+		awaitAll(settlements, ctx.Done())
 	}
-	awaitAll(settlements, time.After(wait))
+	awaitAll(settlements, time.After(cleanUpWait))
 }
 
 // awaitAll waits for each of the channels to close, or for the timeout.
-func awaitAll(settlements []<-chan struct{}, timeout <-chan time.Time) {
+func awaitAll[T any](settlements []<-chan struct{}, timeout <-chan T) {
 	for _, settled := range settlements {
 		select {
 		case <-settled:

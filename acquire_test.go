@@ -242,6 +242,53 @@ func TestAllStartsOverIfAnEarlierNameIsLostWhileItWaits(t *testing.T) {
 	})
 }
 
+func TestFailedTryDoesNotCleanUpPastItsDeadline(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.hold(w.process().Mutex("y"))
+		w.store = tamper(w.store, func(d seam.Driver, s *seam.Step) {
+			if s.Op != seam.Leave {
+				d.Submit(s)
+			}
+		})
+		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+		defer cancel()
+		start := time.Now()
+		_, err := w.process().All([]string{"x", "y"}).TryAcquire(ctx)
+		w.is(err, baton.ErrBusy)
+		w.between(start, time.Second, 1100*time.Millisecond)
+	})
+}
+
+func TestRenewalThatExtendsNothingIsAFailure(t *testing.T) {
+	for _, state := range []seam.State{seam.Held, seam.Waiting} {
+		simulate(t, func(w *world) {
+			if state == seam.Waiting {
+				w.hold(w.process().Mutex("x"))
+			}
+			const flood = 1000
+			w.store = tamper(w.store, func(d seam.Driver, s *seam.Step) {
+				if s.Op == seam.Renew {
+					s.Done(seam.Result{State: state, Token: 1}, nil)
+				} else {
+					d.Submit(s)
+				}
+			})
+			a := w.process()
+			a.Intercept(func(seam.Op, *seam.Claim) faultdriver.Action {
+				if a.Count(seam.Renew) > flood {
+					return faultdriver.DropRequest
+				}
+				return faultdriver.Pass
+			})
+			w.queue(w.ctx, a.Mutex("x"))
+			time.Sleep(ttl)
+			if n := a.Count(seam.Renew); n > flood {
+				w.Fatalf("it sent %d renewals in one TTL", n)
+			}
+		})
+	}
+}
+
 // tamper returns a store whose steps go through submit.
 func tamper(store baton.Store, submit func(seam.Driver, *seam.Step)) baton.Store {
 	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {

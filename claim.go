@@ -215,6 +215,7 @@ func (k *claim) answer(now time.Time, s *step, res seam.Result) {
 	if !k.extend(now, s, res.TTL) {
 		return
 	}
+	first := k.phase == joining
 	k.phase = max(k.phase, queued)
 	if res.State == seam.Held {
 		if k.token == 0 { // leases read it without the mutex
@@ -228,7 +229,7 @@ func (k *claim) answer(now time.Time, s *step, res seam.Result) {
 	if res.Poll > 0 && k.pollAt.IsZero() {
 		k.pollAt = k.client.schedule.align(now, res.Poll)
 	}
-	if !k.waiter.waited || res.Reason != k.reason {
+	if first || res.Reason != k.reason {
 		k.waiter.waited, k.reason = true, res.Reason
 		k.notify()
 	}

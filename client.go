@@ -167,4 +167,14 @@ func (c *Client) forgetClaims() {
 	c.shut = true
 }
 
+// whileOpen returns a context that also ends, with ErrClosed, when Close is called.
+func (c *Client) whileOpen(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(c.life, func() { cancel(ErrClosed) })
+	return ctx, func(cause error) {
+		stop()
+		cancel(cause)
+	}
+}
+
 func (c *Client) closed() bool { return c.life.Err() != nil }

@@ -79,3 +79,42 @@ func TestInspectGivesUpOnASilentStoreAfterOneTTL(t *testing.T) {
 		w.between(start, ttl, ttl+2*time.Second)
 	})
 }
+
+func TestCloseWaitsForAllOnlyUntilItsFirstClaimEnds(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		a.DelayReplies(time.Second) // so that the claims end at different times
+		w.is(a.All([]string{"x", "y", "z"}).Do(w.ctx, func(_ context.Context, lease *baton.Lease) error {
+			end := lease.ValidUntil()
+			w.ok(a.Close())
+			equal(w, "the end of Close", time.Now(), end)
+			return nil
+		}), baton.ErrClosed)
+	})
+}
+
+func TestCloseEndsCallsThatHang(t *testing.T) {
+	for name, call := range map[string]func(*world, *process) error{
+		"Once": func(w *world, p *process) error {
+			_, err := p.Once(w.ctx, "x", time.Now(), nothing, baton.WithWait(time.Hour))
+			return err
+		},
+		"Inspect": func(w *world, p *process) error {
+			time.Sleep(time.Second)
+			_, err := p.Inspect(w.ctx, "x")
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.hold(w.process().Mutex("x"))
+				b, start := w.process(), time.Now()
+				time.AfterFunc(500*time.Millisecond, b.Cut)
+				time.AfterFunc(2*time.Second, func() { _ = b.Close() })
+				defer time.Sleep(ttl) // Close is over before the clean-up calls it again
+				w.is(call(w, b), baton.ErrClosed)
+				w.between(start, 2*time.Second, 2100*time.Millisecond)
+			})
+		})
+	}
+}

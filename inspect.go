@@ -66,9 +66,8 @@ func (c *Client) list(caller context.Context, prefix string, yield func(Status, 
 	if c.closed() {
 		return ErrClosed
 	}
-	ctx, cancel := context.WithCancelCause(caller)
+	ctx, cancel := c.whileOpen(caller)
 	defer cancel(nil)
-	defer context.AfterFunc(c.life, func() { cancel(ErrClosed) })()
 	// The watchdog runs only while the store has the turn. It is generous, as a
 	// store may search many pages for the next match.
 	limit := max(c.defaults.ttl, time.Minute)
@@ -122,7 +121,11 @@ func administer[T any](ctx context.Context, c *Client, op, name string, method f
 	case c.closed():
 		err = ErrClosed
 	default:
-		value, err = call(ctx, c, c.defaults.ttl, tries, method)
+		ctx, cancel := c.whileOpen(ctx)
+		defer cancel(nil)
+		if value, err = call(ctx, c, c.defaults.ttl, tries, method); err != nil && c.closed() {
+			err = ErrClosed
+		}
 	}
 	if err != nil {
 		err = failure(op, quote(name), err)

@@ -3,6 +3,7 @@ package baton
 import (
 	"context"
 	"errors"
+	"fmt"
 )
 
 // Lead runs fn while this client is the leader of name, that is while it holds
@@ -28,7 +29,9 @@ func (c *Client) Lead(ctx context.Context, name string, fn Func, opts ...Option)
 		case ctx.Err() != nil, !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrBusy):
 			return err
 		default:
-			sleep(ctx, backoff(tries*tries, l.ttl))
+			if sleep(ctx, backoff(tries*tries, l.ttl)); ctx.Err() != nil {
+				return fmt.Errorf("%w: %w", err, contextError(ctx))
+			}
 		}
 		c.report.log.WarnContext(ctx, "baton: standing for leader again", "name", name, "error", err)
 	}

@@ -217,14 +217,16 @@ func (l *Lease) end(now time.Time, cause error) {
 
 // lose ends the lease because one of its claims has, and gives up the others.
 func (l *Lease) lose(now time.Time, why error) {
-	if l.err != nil {
+	if l.loss != nil {
 		return
 	}
-	l.loss = why
-	l.end(now, ErrLost)
-	report := &l.lock.client.report
-	report.warnLater("baton: lease lost", l.lock.names[0], why)
-	report.observeLater(l.event(now, EventLost, l.earlyEnd()))
+	if l.err == nil { // else it is closed, and Close waits for its claims
+		l.loss = why
+		l.end(now, ErrLost)
+		report := &l.lock.client.report
+		report.warnLater("baton: lease lost", l.lock.names[0], why)
+		report.observeLater(l.event(now, EventLost, l.earlyEnd()))
+	}
 	for _, k := range l.claims {
 		if k.phase == holding {
 			k.lose(now, why)

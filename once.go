@@ -30,7 +30,9 @@ var errTickPassed = errors.New("the tick has run")
 // replace a runner that fails or dies.
 //
 // A caller that finds an earlier tick still running gets [ErrBusy], or waits if
-// [WithWait] is given. Errors are otherwise those of [Lock.Do].
+// [WithWait] is given. That bounds the wait for another holder only: a failing
+// store gives [ErrUnavailable] after one TTL. Errors are otherwise those of
+// [Lock.Do].
 func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func, opts ...Option) (ran bool, err error) {
 	l := c.newLock(inOnce, []string{name}, opts)
 	if l.err == nil && (tick.UnixMilli() < 1 || time.Until(tick) > maxLead) {
@@ -67,7 +69,9 @@ func (a *acquisition) checkTick(k *claim) (again time.Duration, err error) {
 	l, c := a.lock, a.lock.client
 	waited := time.Since(a.start)
 	again = min(max(waited/4, 2*time.Millisecond), seam.FallbackPoll)
-	q, err := callOnce(a.ctx, c, stepTimeout(l.ttl), func(ctx context.Context) (seam.Queue, error) {
+	ctx, cancel := c.whileOpen(a.ctx)
+	defer cancel(nil)
+	q, err := callOnce(ctx, c, stepTimeout(l.ttl), func(ctx context.Context) (seam.Queue, error) {
 		return c.driver.Read(ctx, l.names[0])
 	})
 	switch {

@@ -174,3 +174,40 @@ func TestLeadEndsWithItsContextWhileItStands(t *testing.T) {
 		w.is(w.process().Lead(ctx, "x", nothing), baton.ErrBusy, context.DeadlineExceeded)
 	})
 }
+
+func TestCallerThatJoinsAgainStillWatchesTheMarkAndItsWait(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b, start := w.process(), w.process(), time.Now()
+		w.run(a, start.Add(-time.Hour), time.Hour)
+		time.AfterFunc(time.Second, func() { _ = a.Evict(w.ctx, "job", w.claims(a, "job")[1].ID) })
+		_, err := b.Once(w.ctx, "job", start, nothing, baton.WithWait(time.Minute))
+		w.is(err, baton.ErrBusy)
+		w.between(start, time.Minute, time.Minute)
+	})
+}
+
+func TestFullQueueDoesNotHideThatTheTickHasRun(t *testing.T) {
+	simulate(t, func(w *world) {
+		tick := time.Now()
+		w.run(w.process(), tick, time.Hour)
+		w.store = tamper(w.store, func(_ seam.Driver, s *seam.Step) {
+			s.Done(seam.Result{State: seam.Busy, Reason: "the queue is full"}, nil)
+		})
+		b := w.process()
+		ran, err := b.Once(w.ctx, "job", tick, nothing)
+		w.ok(err)
+		equal(w, "whether it ran", ran, false)
+		_, err = b.Once(w.ctx, "job", tick.Add(time.Second), nothing)
+		w.is(err, baton.ErrBusy)
+	})
+}
+
+func TestLeadThatEndsBetweenAttemptsSaysWhatWasInItsWay(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		a.Refuse()
+		ctx, cancel := context.WithTimeout(w.ctx, ttl+100*time.Millisecond)
+		defer cancel()
+		w.is(a.Lead(ctx, "x", nothing), baton.ErrUnavailable, context.DeadlineExceeded)
+	})
+}

@@ -143,6 +143,9 @@ func (s *step) check(res seam.Result) error {
 	case seam.Left:
 		ok = s.Op == seam.Leave
 	}
+	if s.Op == seam.Renew && res.State != seam.Gone && res.TTL <= 0 && !s.claim.valid.IsZero() {
+		ok = false // the renewal is still due, and would be sent again without a pause
+	}
 	if !ok {
 		return fmt.Errorf("it answered step %d with %+v", s.Op, res)
 	}
