@@ -24,7 +24,7 @@ type address struct {
 // spills into whichever part then fails to parse.
 func errMalformed(part string) error {
 	return seam.Invalidf("the store URL has a bad %s; write it as SCHEME://USER:PASSWORD@HOST:PORT/PATH?NAME=VALUE, "+
-		"and percent-encode any of / ? # %% in the password", part)
+		"and percent-encode any of @ / ? # %% in the password", part)
 }
 
 func parseAddress(rawURL string, defaultPort int) (*address, error) {
@@ -36,7 +36,7 @@ func parseAddress(rawURL string, defaultPort int) (*address, error) {
 	rest, query, _ := strings.Cut(rest, "?")
 	authority, path, _ := strings.Cut(rest, "/")
 	at := strings.LastIndexByte(authority, '@')
-	if at < 0 && strings.Contains(authority, ":") && spills(path, query) {
+	if strings.Contains(authority, ":") && spills(path, query) {
 		return nil, errMalformed("password")
 	}
 	a := &address{scheme: strings.ToLower(scheme)}

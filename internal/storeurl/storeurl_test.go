@@ -46,6 +46,7 @@ func TestBadURLNamesTheFixAndNeverThePassword(t *testing.T) {
 		"redis://:hunter2%@h":              "percent-encode",
 		"redis://:hunter2/x@h":             "percent-encode",
 		"redis://:1/hunter2@h":             "percent-encode",
+		"zk://me:p@hunter2/x@h":            "percent-encode",
 		"redis://:1?hunter2@h":             "percent-encode",
 		"redis://:hunter2@h?replica=1":     "replicas",
 		"redis://h?replicas=-1":            "whole number",
