@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/storeurl"
 	"github.com/baton/baton/internal/workload"
 )
 
@@ -114,9 +115,10 @@ func (b *bench) run(ctx context.Context) error {
 
 // connect adds a store, with as many clients as any shape needs.
 func (b *bench) connect(ctx context.Context, url string) error {
-	s := &benchStore{Label: benchLabel(url)}
+	label := storeurl.Label(url)
+	s := &benchStore{Label: label}
 	for n := 2; slices.ContainsFunc(b.stores, func(other *benchStore) bool { return other.Label == s.Label }); n++ {
-		s.Label = fmt.Sprintf("%s (%d)", benchLabel(url), n)
+		s.Label = fmt.Sprintf("%s (%d)", label, n)
 	}
 	b.stores = append(b.stores, s)
 	for range workload.Hot.Clients {
@@ -125,7 +127,7 @@ func (b *bench) connect(ctx context.Context, url string) error {
 			return err
 		}
 		s.clients = append(s.clients, client)
-		if benchLabel(url) == "mem:" { // a second client would have a store of its own
+		if strings.HasPrefix(strings.ToLower(label), "mem:") { // a second client would have a store of its own
 			break
 		}
 	}
@@ -138,26 +140,6 @@ func (b *bench) close() {
 			_ = client.Close() // each round has released its leases
 		}
 	}
-}
-
-// benchLabel is the scheme, first host and path of a URL that a store accepts.
-// The user's part and the parameters may hold passwords.
-func benchLabel(url string) string {
-	url, _, _ = strings.Cut(strings.TrimSpace(url), "?")
-	scheme, rest, found := strings.Cut(url, ":")
-	scheme = strings.ToLower(scheme)
-	switch {
-	case !found || scheme == "sqlite":
-		return url
-	case scheme == "mem" || !strings.HasPrefix(rest, "//"): // or a list of URLs
-		return scheme + ":"
-	}
-	rest = strings.TrimPrefix(rest[strings.LastIndexByte(rest, '@')+1:], "//")
-	hosts, path, _ := strings.Cut(rest, "/")
-	if first, _, several := strings.Cut(hosts, ","); several {
-		hosts = first + ",..."
-	}
-	return scheme + "://" + strings.TrimSuffix(hosts+"/"+path, "/")
 }
 
 func (b *bench) measure(ctx context.Context) error {

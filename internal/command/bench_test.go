@@ -23,9 +23,7 @@ import (
 func invokeBench(stderr io.Writer, args ...string) (code int, stdout string) {
 	var out strings.Builder
 	a := &app{stdout: &out, stderr: stderr}
-	root := a.root()
-	root.AddCommand(a.benchCommand())
-	return a.execute(root, append([]string{"bench"}, args...)), out.String()
+	return a.execute(a.root(), append([]string{"bench"}, args...)), out.String()
 }
 
 // checkOnlyTheTokenIsLeft allows for the one lasting key of a prefix.
@@ -114,22 +112,6 @@ func TestBenchRefusesBadInputAndSaysWhy(t *testing.T) {
 		code, stdout := invokeBench(&stderr, strings.Fields(c.line)...)
 		if got := stderr.String(); code != c.code || stdout != "" || !strings.Contains(got, c.want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: exit %d, stdout %q, stderr %q", c.line, code, stdout, got)
-		}
-	}
-}
-
-func TestBenchLabelsHoldNoPassword(t *testing.T) {
-	for url, want := range map[string]string{
-		"local":                               "local",
-		" MEM:// ":                            "mem:",
-		"sqlite:/var/a@b.db":                  "sqlite:/var/a@b.db",
-		"redis://:s@c ret@h:1/2":              "redis://h:1/2",
-		"postgres://h/db?password=s@cret":     "postgres://h/db",
-		"redis+sentinel://u:se,cret@a,b/main": "redis+sentinel://a,.../main",
-		"redlock:redis://:secret@a redis://b": "redlock:",
-	} {
-		if got := benchLabel(url); got != want {
-			t.Errorf("%q is labelled %q, want %q", url, got, want)
 		}
 	}
 }
