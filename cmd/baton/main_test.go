@@ -107,6 +107,9 @@ func (s *site) launch(cmd *exec.Cmd) *process {
 	s.t.Cleanup(func() {
 		p.signal(syscall.SIGKILL)
 		<-p.exited
+		if out := p.output(); s.t.Failed() && out != "" {
+			s.t.Logf("%q printed:\n%s", cmd.Args, out)
+		}
 	})
 	return p
 }

@@ -34,8 +34,13 @@ func TestOnEveryStore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			url := start(t)
+			// A server's first requests can take longer than a short TTL allows.
+			warm := &site{t: t, dir: t.TempDir(), store: url, name: "warm-up"}
+			warm.baton("once --ttl 1m --tick " + tick(0) + " NAME true").expect(0)
+
 			t.Run("twenty add one to a counter", func(t *testing.T) { twentyAddOne(newSite(t, url)) })
 			t.Run("five run each tick once", func(t *testing.T) { fiveRunEachTickOnce(newSite(t, url)) })
+			t.Run("operator frees a stuck job", func(t *testing.T) { operatorFreesAStuckJob(newSite(t, url)) })
 			for _, c := range deaths {
 				t.Run(fmt.Sprint("winner killed ", c.moment, c.flag), func(t *testing.T) { c.test(newSite(t, url)) })
 			}
