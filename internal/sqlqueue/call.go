@@ -129,7 +129,10 @@ func (d *driver) setUp(ctx context.Context, conn *sql.Conn) error {
 	}
 	err := d.checkVersion(ctx, conn)
 	if err != nil && d.fault(err) == Missing {
-		err = d.create(ctx, conn)
+		// A role that may not create the schema can find that another just has.
+		if err = d.create(ctx, conn); err != nil && d.checkVersion(ctx, conn) == nil {
+			err = nil
+		}
 	}
 	// A command may end before a sweep in the background does.
 	if err == nil && !d.ready.Swap(true) && d.sweep(ctx, conn) {

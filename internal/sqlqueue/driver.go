@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	batchSize   = 128
+	batchSize   = 128 // the most that the routines take
 	pingTimeout = 8 * time.Second
 )
 

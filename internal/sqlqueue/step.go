@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
@@ -104,12 +105,26 @@ func ParseOutcome(reply []byte, steps int) (Outcome, error) {
 	var o struct {
 		Outcome
 		Version int64 `json:"version"`
+
+		// Answers has no entry for a step whose letter in Bulk is J, which
+		// holds with Token, or L, which left.
+		Bulk  string `json:"bulk"`
+		Token int64  `json:"token"`
 	}
 	if err := json.Unmarshal(reply, &o); err != nil {
 		return Outcome{}, seam.Permanent(fmt.Errorf("the routine's reply is malformed: %w", err))
 	}
 	if err := CheckVersion(o.Version); err != nil {
 		return Outcome{}, err
+	}
+	for i, letter := range []byte(o.Bulk) {
+		switch {
+		case i > len(o.Answers): // some are missing, as the count will show
+		case letter == 'J':
+			o.Answers = slices.Insert(o.Answers, i, Answer{State: Held, Token: o.Token})
+		case letter == 'L':
+			o.Answers = slices.Insert(o.Answers, i, Answer{State: Left})
+		}
 	}
 	if len(o.Answers) != steps {
 		return Outcome{}, seam.Permanent(fmt.Errorf("the routine gave %d answers to %d steps", len(o.Answers), steps))

@@ -49,22 +49,11 @@ func openPostgres(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 // is for pgx to read, with the PG* variables and files that libpq has.
 func parsePostgres(rawURL string) (*pgx.ConnConfig, []pgstore.Option, error) {
 	base, query, _ := strings.Cut(rawURL, "?")
-	scheme, rest, ok := strings.Cut(base, "://")
-	authority, _, _ := strings.Cut(rest, "/")
-	// The host may be left out, or be the folder of a socket.
-	if host := authority[strings.LastIndexByte(authority, '@')+1:]; !ok || host != "" && !strings.HasPrefix(strings.ToUpper(host), "%2F") {
-		a, err := parseAddress(rawURL, 5432)
-		if err != nil {
-			return nil, nil, err
-		}
-		// Encode anew what was typed loosely, such as an @ in the password.
-		user := &url.URL{User: url.UserPassword(a.user, a.password)}
-		if a.password == "" {
-			user.User = url.User(a.user)
-		}
-		base = scheme + "://" + strings.TrimPrefix(user.User.String()+"@", "@") + host + "/" + url.PathEscape(a.path)
+	base, err := postgresBase(base, query)
+	if err != nil {
+		return nil, nil, err
 	}
-	p, err := parseParams(query)
+	p, err := parseParams(strings.ReplaceAll(query, "+", "%2B")) // to libpq a plus is no space
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,4 +76,28 @@ func parsePostgres(rawURL string) (*pgx.ConnConfig, []pgstore.Option, error) {
 		return nil, nil, seam.Invalidf("the store URL: %s", strings.TrimPrefix(parseErr.Error(), "cannot parse ``: "))
 	}
 	return config, opts, err
+}
+
+// postgresBase checks the part of a URL before its query, and encodes anew what
+// was typed loosely, such as an @ in the password.
+func postgresBase(base, query string) (string, error) {
+	scheme, rest, ok := strings.Cut(base, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	hostsAt := strings.LastIndexByte(authority, '@') + 1
+	hosts := authority[hostsAt:]
+	// libpq lets the host be left out, or be the folder of a socket.
+	if ok && (hosts == "" || strings.HasPrefix(strings.ToUpper(hosts), "%2F")) {
+		base = scheme + "://" + rest[:hostsAt] + "localhost" + rest[len(authority):]
+	}
+	a, err := parseAddress(base+"?"+query, 5432)
+	if err != nil {
+		return "", err
+	}
+	user := ""
+	if a.password != "" {
+		user = url.UserPassword(a.user, a.password).String() + "@"
+	} else if a.user != "" {
+		user = url.User(a.user).String() + "@"
+	}
+	return scheme + "://" + user + hosts + "/" + url.PathEscape(a.path), nil
 }

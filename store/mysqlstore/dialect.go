@@ -1,6 +1,7 @@
 package mysqlstore
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -47,12 +48,31 @@ func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps
 		low, high = min(low, shard), max(high, shard)
 	}
 	// Parameters would cost a round trip to prepare the statement.
-	statement := fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, x'%x')", d.settings.Prefix, client, low, high, encoded)
+	statement := fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, '%s', x'%x')", d.settings.Prefix, client, low, high, bulk(steps), encoded)
 	var reply []byte
 	if err := conn.QueryRowContext(ctx, statement).Scan(&reply); err != nil {
 		return sqlqueue.Outcome{}, err
 	}
 	return sqlqueue.ParseOutcome(reply, len(steps))
+}
+
+// bulk marks the steps that the procedure may take out of order; see the schema.
+func bulk(steps []sqlqueue.Step) []byte {
+	uses := make(map[sqlqueue.Text]int, len(steps))
+	for _, step := range steps {
+		uses[step.Name]++
+	}
+	letters := bytes.Repeat([]byte{'-'}, len(steps))
+	for i, step := range steps {
+		switch {
+		case uses[step.Name] > 1:
+		case step.Op == sqlqueue.Join, step.Op == sqlqueue.Try:
+			letters[i] = 'J'
+		case step.Op == sqlqueue.Leave:
+			letters[i] = 'L'
+		}
+	}
+	return letters
 }
 
 func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {

@@ -29,11 +29,13 @@ func TestMain(m *testing.M) {
 func newStore(db *sql.DB) baton.Store { return mysqlstore.New(db) }
 
 func TestMySQL(t *testing.T) {
-	server := testserver.StartMySQL(t, "max_connections=300")
+	cert := sqltest.ServerCert(t)
+	server := testserver.StartMySQL(t, "max_connections=300", "ssl_cert="+cert.CertFile, "ssl_key="+cert.KeyFile)
 	newSite := func(t *testing.T) sqltest.Site { return sqltest.On(server.NewDatabase(t), newStore) }
 	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
 	t.Run("Tables", func(t *testing.T) { sqltest.Run(t, newSite) })
 	t.Run("Server", func(t *testing.T) { sqltest.RunServer(t, newSite) })
+	t.Run("TLS", func(t *testing.T) { sqltest.TLS(t, server.NewDatabase(t).URL()+"?tls_ca=", cert) })
 
 	// These change the whole server, and end before the parallel ones start.
 	t.Run("GrantsSurviveACrash", func(t *testing.T) { sqltest.GrantsSurviveACrash(t, newSite(t), server.Process.Restart) })

@@ -1,10 +1,13 @@
 package pgstore_test
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 
+	"github.com/baton/baton/internal/faultproxy"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/sqlqueue/sqltest"
 	"github.com/baton/baton/internal/testserver"
@@ -15,7 +18,13 @@ const listeners = "FROM pg_stat_activity WHERE datname = current_database() AND 
 // The pool's one connection is taken, so the grant cannot have been polled.
 func listenerPassesOnGrants(t *testing.T, server *testserver.Postgres) {
 	site := sqltest.On(server.NewDatabase(t), newStore)
-	lease, admin, db := sqltest.Hold(t, site.Client(t).Mutex("job")), site.Open(t, nil), site.Open(t, nil)
+	link := sqltest.Link(t)
+	var probed atomic.Bool
+	link.Intercept(func(request []byte) faultproxy.Action {
+		probed.CompareAndSwap(false, bytes.Contains(request, []byte("NOTIFY")))
+		return faultproxy.Pass
+	})
+	lease, db := sqltest.Hold(t, site.Client(t).Mutex("job")), site.Open(t, link)
 	db.SetMaxOpenConns(1)
 	woken := make(chan int64, 1)
 	driver, err := seam.Open(newStore(db), seam.Env{Log: slog.New(slog.DiscardHandler), Wake: func(_ string, token int64) { woken <- token }})
@@ -24,7 +33,7 @@ func listenerPassesOnGrants(t *testing.T, server *testserver.Postgres) {
 
 	_, err = sqltest.Step(t, driver, seam.Join, sqltest.Claim("job", "WAITER"))
 	sqltest.Must(t, err)
-	sqltest.Eventually(t, "the client listens", func() bool { return sqltest.Number(t, admin, "SELECT count(*) "+listeners+" AND state = 'idle'") == 1 })
+	sqltest.Eventually(t, "the client listens", probed.Load)
 	conn, err := db.Conn(sqltest.Context(t))
 	sqltest.Must(t, err)
 	sqltest.Must(t, lease.Release(t.Context()))

@@ -35,12 +35,16 @@ func inSchema(t *testing.T, server *testserver.Postgres, params ...string) func(
 }
 
 func TestPostgres(t *testing.T) {
-	server := testserver.StartPostgres(t, "max_connections=300")
+	cert := sqltest.ServerCert(t)
+	server := testserver.StartPostgres(t, "max_connections=300", "ssl=on", "ssl_cert_file="+cert.CertFile, "ssl_key_file="+cert.KeyFile)
 	newSite := inSchema(t, server)
 	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
 	t.Run("Tables", func(t *testing.T) { sqltest.Run(t, newSite) })
 	t.Run("Server", func(t *testing.T) { sqltest.RunServer(t, newSite) })
 	t.Run("PgBouncer", func(t *testing.T) { throughPgBouncer(t, server) })
+	t.Run("TLS", func(t *testing.T) {
+		sqltest.TLS(t, strings.Replace(server.Admin.URL(), "=disable", "=verify-full&sslrootcert=", 1), cert)
+	})
 	for name, test := range map[string]func(*testing.T, *testserver.Postgres){
 		"URLs":                             func(t *testing.T, s *testserver.Postgres) { sqltest.URLs(t, s.NewDatabase(t)) },
 		"StrictIsolationChangesNothing":    strictIsolationChangesNothing,
@@ -63,9 +67,13 @@ func TestPostgres(t *testing.T) {
 
 func throughPgBouncer(t *testing.T, server *testserver.Postgres) {
 	bouncer := testserver.StartPgBouncer(t, server, "default_pool_size=2", "max_client_conn=500")
-	newSite := func(t *testing.T) sqltest.Site {
-		// The mode is for the tests' own queries.
-		return sqltest.On(bouncer.Reach(server.NewDatabase(t)), newStore, "default_query_exec_mode=exec")
+	shared := bouncer.Reach(server.NewDatabase(t))
+	newSite := func(*testing.T) sqltest.Site {
+		prefix := "t_" + strings.ToLower(rand.Text()) + "_"
+		site := sqltest.On(shared, func(db *sql.DB) baton.Store { return pgstore.New(db, pgstore.WithPrefix(prefix)) },
+			"default_query_exec_mode=exec") // for the tests' own queries
+		site.Prefix = prefix
+		return site
 	}
 	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
 	t.Run("DefaultPoolsContendAmongOtherTraffic", func(t *testing.T) {

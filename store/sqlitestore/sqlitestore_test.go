@@ -31,12 +31,17 @@ func open(t *testing.T, dsn string) *sql.DB {
 	return db
 }
 
-// newSite gives the tests' own statements a busy timeout, which the store does
-// not need: the tests that open a URL go without.
+// newSite gives a busy timeout to the pools that may run a test's own statements.
+// Those of the conformance suite, which come with a link, go without.
 func newSite(t *testing.T) sqltest.Site {
-	dsn := filepath.Join(t.TempDir(), "locks.db") + "?_pragma=busy_timeout(30000)"
+	path := filepath.Join(t.TempDir(), "locks.db")
 	return sqltest.Site{
-		Open:  func(t *testing.T, _ *faultproxy.Link) *sql.DB { return open(t, dsn) },
+		Open: func(t *testing.T, link *faultproxy.Link) *sql.DB {
+			if link != nil {
+				return open(t, path)
+			}
+			return open(t, path+"?_pragma=busy_timeout(30000)")
+		},
 		New:   func(db *sql.DB) baton.Store { return sqlitestore.New(db) },
 		Bytes: "x'%x'",
 	}

@@ -1,15 +1,19 @@
+//go:build unix
+
 package sqltest
 
 import (
 	"context"
 	"database/sql"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/conformance"
 	"github.com/baton/baton/internal/faultproxy"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
@@ -32,18 +36,6 @@ func On(db testserver.Database, newStore func(*sql.DB) baton.Store, params ...st
 		return via.Open(t, params...)
 	}
 	return site
-}
-
-// Conform runs the conformance suite.
-func Conform(t *testing.T, inProcess bool, newSite func(*testing.T) Site) {
-	conformance.Run(t, conformance.Backend{
-		TTL:       time.Second,
-		InProcess: inProcess,
-		NewSite: func(t *testing.T) conformance.Site {
-			site := newSite(t)
-			return conformance.Site{Store: site.Store, Residue: site.Residue(t)}
-		},
-	})
 }
 
 // OpenURL returns the client and driver of a URL, closed when the test ends.
@@ -157,5 +149,29 @@ func ClockIsReadAfterTheWait(t *testing.T, s Site, lock, waiting string) {
 	Must(t, tx.Rollback())
 	if got := <-state; got != seam.Gone {
 		t.Errorf("got state %d, want Gone", got)
+	}
+}
+
+// ServerCert returns a certificate whose files an unprivileged server can use.
+func ServerCert(t *testing.T) testserver.Cert {
+	cert, dir := testserver.NewCert(t), testserver.TempDir(t, true)
+	info, err := os.Stat(dir)
+	Must(t, err)
+	for _, file := range []*string{&cert.CertFile, &cert.KeyFile} {
+		moved := filepath.Join(dir, filepath.Base(*file))
+		Must(t, errors.Join(os.Rename(*file, moved), os.Chown(moved, int(info.Sys().(*syscall.Stat_t).Uid), -1)))
+		*file = moved
+	}
+	return cert
+}
+
+// TLS checks that a URL, which lacks only the path of its authority's
+// certificate at the end, accepts the server's and no other.
+func TLS(t *testing.T, url string, cert testserver.Cert) {
+	client, _, err := OpenURL(t, url+cert.CertFile, nil)
+	Must(t, err)
+	Hold(t, client.Mutex("job"))
+	if _, _, err := OpenURL(t, url+testserver.NewCert(t).CertFile, nil); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("with another authority: got %v", err)
 	}
 }

@@ -3,6 +3,7 @@
 package sqltest
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/conformance"
 	"github.com/baton/baton/internal/faultproxy"
 	"github.com/baton/baton/internal/seam"
 )
@@ -31,6 +33,9 @@ type Site struct {
 
 	// Bytes is the format of the literal for a binary string.
 	Bytes string
+
+	// Prefix is that of the tables. Only Conform takes other than the default.
+	Prefix string
 }
 
 // Store returns a store on a pool of its own.
@@ -48,7 +53,7 @@ func (s Site) Residue(t *testing.T) func() ([]string, error) {
 	db := s.Open(t, nil)
 	Must(t, Driver(t, s.New(db)).Ping(t.Context()))
 	db.SetMaxIdleConns(0) // it is seldom used
-	return func() ([]string, error) { return column(db, "SELECT id FROM baton_claims") }
+	return func() ([]string, error) { return column(db, "SELECT id FROM "+cmp.Or(s.Prefix, "baton_")+"claims") }
 }
 
 func column(db *sql.DB, query string) (values []string, err error) {
@@ -227,6 +232,18 @@ func Risks(t *testing.T, store baton.Store) (problems []string) {
 		problems = append(problems, risk.Problem)
 	}
 	return problems
+}
+
+// Conform runs the conformance suite.
+func Conform(t *testing.T, inProcess bool, newSite func(*testing.T) Site) {
+	conformance.Run(t, conformance.Backend{
+		TTL:       time.Second,
+		InProcess: inProcess,
+		NewSite: func(t *testing.T) conformance.Site {
+			site := newSite(t)
+			return conformance.Site{Store: site.Store, Residue: site.Residue(t)}
+		},
+	})
 }
 
 func run(t *testing.T, newSite func(*testing.T) Site, tests map[string]func(*testing.T, Site)) {

@@ -28,6 +28,7 @@ func Run(t *testing.T, newSite func(*testing.T) Site) {
 		"ListKeepsQueuesWholeAcrossPages":     listKeepsQueuesWholeAcrossPages,
 		"RowWithoutATokenIsNoGrant":           rowWithoutATokenIsNoGrant,
 		"QueuesFollowTheAdmissionRule":        queuesFollowTheAdmissionRule,
+		"BatchesAnswerEachStep":               batchesAnswerEachStep,
 		"SmallPoolsServeLocksAndQueries":      smallPoolsServeLocksAndQueries,
 		"ExhaustedPoolEndsTheLeaseInTime":     exhaustedPoolEndsTheLeaseInTime,
 		"WaiterFarBackIsWokenByAnotherClient": waiterFarBackIsWokenByAnotherClient,

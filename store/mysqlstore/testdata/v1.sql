@@ -35,12 +35,14 @@ INSERT INTO baton_shards (shard, token)
 WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 15)
 SELECT n, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) FROM numbers
 ON DUPLICATE KEY UPDATE shard = shard //
-CREATE PROCEDURE baton_apply_v1(client VARBINARY(64), low INT, high INT, steps MEDIUMTEXT CHARACTER SET utf8mb4)
+CREATE PROCEDURE baton_apply_v1(
+    client VARBINARY(64), low INT, high INT, bulk VARBINARY(128), steps MEDIUMTEXT CHARACTER SET utf8mb4)
     MODIFIES SQL DATA SQL SECURITY INVOKER
 apply: BEGIN
     DECLARE max_queue INT DEFAULT 10000;
     DECLARE clock, old_token, last_token BIGINT;
     DECLARE known, locked INT;
+    DECLARE total INT DEFAULT LENGTH(bulk);
     DECLARE answer VARBINARY(200);
     DECLARE answers, granted MEDIUMBLOB DEFAULT '';
     DECLARE s_op VARBINARY(8);
@@ -63,7 +65,7 @@ apply: BEGIN
     DECLARE c_shared, c_held BOOLEAN;
     DECLARE c_weight, c_permits INT;
     DECLARE c_token, c_until BIGINT;
-    DECLARE no_row BOOLEAN;
+    DECLARE more, no_row BOOLEAN;
     DECLARE batch CURSOR FOR
         SELECT op, UNHEX(name), id, UNHEX(COALESCE(owner, '')), shared IS TRUE, weight, COALESCE(permits, 0), COALESCE(tick, 0), ttl
         FROM JSON_TABLE(steps, '$[*]' COLUMNS (
@@ -77,6 +79,7 @@ apply: BEGIN
             permits INT    PATH '$.permits',
             tick    BIGINT PATH '$.tick',
             ttl     BIGINT PATH '$.ttl')) AS listed
+        WHERE SUBSTRING(bulk, n, 1) NOT IN ('J', 'L')
         ORDER BY n;
     DECLARE CONTINUE HANDLER FOR NOT FOUND SET no_row = TRUE;
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
@@ -96,11 +99,53 @@ apply: BEGIN
         LEAVE apply;
     END IF;
     SET last_token = old_token;
-    OPEN batch;
-    steps: LOOP
+    IF INSTR(bulk, 'J') OR INSTR(bulk, 'L') THEN
+        SELECT GROUP_CONCAT(CASE
+            WHEN SUBSTRING(bulk, j.n, 1) = '-' THEN '-'
+            WHEN (SELECT 1 FROM baton_claims other FORCE INDEX (PRIMARY)
+                  WHERE other.name = UNHEX(j.name) AND other.place > 1 LIMIT 1) THEN '-'
+            WHEN SUBSTRING(bulk, j.n, 1) = 'J' AND c.id IS NULL THEN 'J'
+            WHEN SUBSTRING(bulk, j.n, 1) = 'L' AND c.id = j.id AND c.expires > clock THEN 'L'
+            ELSE '-' END ORDER BY j.n SEPARATOR '') INTO bulk
+        FROM JSON_TABLE(steps, '$[*]' COLUMNS (
+            n    FOR ORDINALITY,
+            name VARCHAR(1024) CHARACTER SET ascii PATH '$.name',
+            id   VARCHAR(64)   CHARACTER SET ascii PATH '$.id')) AS j
+        LEFT JOIN baton_claims c FORCE INDEX (PRIMARY) ON c.name = UNHEX(j.name) AND c.place = 1;
+        IF INSTR(bulk, 'L') THEN
+            DELETE c FROM JSON_TABLE(steps, '$[*]' COLUMNS (
+                n    FOR ORDINALITY,
+                name VARCHAR(1024) CHARACTER SET ascii PATH '$.name')) AS j
+            STRAIGHT_JOIN baton_claims c FORCE INDEX (PRIMARY) ON c.name = UNHEX(j.name) AND c.place = 1
+            WHERE SUBSTRING(bulk, j.n, 1) = 'L';
+        END IF;
+        IF INSTR(bulk, 'J') THEN
+            SET last_token = old_token + 1; -- their names differ, so they can share it
+            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
+            SELECT UNHEX(name), 1, id, UNHEX(COALESCE(owner, '')), shared IS TRUE, weight, COALESCE(permits, 0), COALESCE(tick, 0),
+                   last_token, TRUE, clock, clock + ttl
+            FROM JSON_TABLE(steps, '$[*]' COLUMNS (
+                n       FOR ORDINALITY,
+                name    VARCHAR(1024) CHARACTER SET ascii PATH '$.name',
+                id      VARCHAR(64)   CHARACTER SET ascii PATH '$.id',
+                owner   VARCHAR(512)  CHARACTER SET ascii PATH '$.owner',
+                shared  INT    PATH '$.shared',
+                weight  INT    PATH '$.weight',
+                permits INT    PATH '$.permits',
+                tick    BIGINT PATH '$.tick',
+                ttl     BIGINT PATH '$.ttl')) AS j
+            WHERE SUBSTRING(bulk, n, 1) = 'J';
+        END IF;
+    END IF;
+    SET more = LENGTH(REPLACE(bulk, '-', '')) < total;
+    IF more THEN
+        OPEN batch;
+    END IF;
+    steps: WHILE more DO
         SET no_row = FALSE;
         FETCH batch INTO s_op, s_name, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, s_ttl;
         IF no_row THEN
+            CLOSE batch;
             LEAVE steps;
         END IF;
         step: BEGIN
@@ -192,13 +237,13 @@ apply: BEGIN
                                 ',"ahead":', IF(ahead < 16, ahead, LEAST(own_place - head, max_queue)), ',"expiry":', expiry, '}');
         END step;
         SET answers = CONCAT(answers, ',', answer);
-    END LOOP;
-    CLOSE batch;
+    END WHILE;
     IF last_token > old_token THEN
         UPDATE baton_shards SET token = last_token WHERE shard BETWEEN low AND high;
     END IF;
     COMMIT AND NO CHAIN NO RELEASE;
-    SELECT CONCAT('{"version":1,"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(granted, 2), ']}');
+    SELECT CONCAT('{"version":1,"bulk":"', bulk, '","token":', old_token + 1,
+                  ',"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(granted, 2), ']}');
 END //
 INSERT INTO baton_meta (version) VALUES (1) ON DUPLICATE KEY UPDATE version = version //
 DELIMITER ;

@@ -1,0 +1,49 @@
+package sqlqueue
+
+import (
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func FuzzOutcome(f *testing.F) {
+	for _, reply := range []string{
+		`{"version":1,"answers":[{"state":"held","token":7},{"state":"left"}],"grants":[{"id":"A","token":8}]}`,
+		`{"version":1,"bulk":"-J","token":7,"answers":[{"state":"waiting","token":8,"place":2,"ahead":1,"expiry":900}]}`,
+		`{"version":1,"bulk":"--JJ","token":7}`,
+		`{"version":1,"bulk":"JJ"}`,
+		`{"version":1,"answers":[{"state":"held","token":-1},{}]}`,
+		`{"version":2,"answers":[{"state":"held","token":7},{"state":"held","token":8}]}`,
+		`null`, ``,
+	} {
+		f.Add([]byte(reply))
+	}
+	f.Fuzz(func(t *testing.T, reply []byte) {
+		outcome, err := ParseOutcome(reply, 2)
+		if err != nil {
+			return
+		}
+		for _, answer := range outcome.Answers[:2] {
+			result, err := answer.result(&seam.Step{Op: seam.Join, Claim: &seam.Claim{TTL: time.Second}})
+			if err == nil && (result.State == 0 || result.State == seam.Held && (answer.State != Held || result.Token <= 0)) {
+				t.Errorf("%+v became %+v", answer, result)
+			}
+		}
+	})
+}
+
+func FuzzGrant(f *testing.F) {
+	for _, payload := range []string{`{"id":"A","token":7}`, `{"id":"A"}`, `{"token":7}`, `{"id":"A","token":1e99}`, `probe`, ``} {
+		f.Add(payload)
+	}
+	f.Fuzz(func(t *testing.T, payload string) {
+		if grant, ok := ParseGrant(payload); ok && (grant.ID == "" || grant.Token <= 0) {
+			t.Errorf("%q became %+v", payload, grant)
+		}
+	})
+}

@@ -1,0 +1,53 @@
+package sqlqueue
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+func submit(ws *waiters, op seam.Op) {
+	ws.submitted(&seam.Step{Op: op, Claim: &seam.Claim{Name: "job", ID: "A"}})
+}
+
+func TestPollsQuickenAsAWaiterNearsTheHead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ws := newWaiters(func() {})
+		expect := func(when string, want plan) {
+			t.Helper()
+			if got := ws.plan(); got != want {
+				t.Errorf("%s: got %+v, want %+v", when, got, want)
+			}
+		}
+		submit(ws, seam.Join)
+		expect("with no waiter", plan{})
+		ws.answered("A", Answer{State: Waiting, Place: 101, Ahead: 100})
+		time.Sleep(time.Minute)
+		expect("far back", plan{pause: farPoll, name: "job"})
+		ws.advanced("job", 101)
+		expect("just become next", plan{pause: fastestPoll})
+		time.Sleep(time.Minute)
+		expect("next for long", plan{pause: nearPoll})
+		ws.setListened(true)
+		expect("with a listener", plan{pause: backupPoll})
+		ws.granted("A")
+		expect("once granted", plan{})
+	})
+}
+
+func TestOvertakenAnswerLeavesNoWaiter(t *testing.T) {
+	for name, overtake := range map[string]func(*waiters){
+		"by a grant": func(ws *waiters) { ws.granted("A") },
+		"by a Leave": func(ws *waiters) { submit(ws, seam.Leave) },
+	} {
+		ws := newWaiters(func() {})
+		submit(ws, seam.Join)
+		overtake(ws)
+		ws.answered("A", Answer{State: Waiting, Place: 2, Ahead: 1})
+		if ws.find("A") != nil {
+			t.Errorf("overtaken %s, the claim is still polled for", name)
+		}
+	}
+}
