@@ -1,6 +1,8 @@
 package sqlqueue
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,9 +19,23 @@ const (
 
 // waiter is a claim from its first Join until it holds or leaves.
 type waiter struct {
-	claim    *seam.Claim
-	place    int64 // 0 until the Join is answered
-	distance int64 // at most this many other waiters are ahead
+	claim *seam.Claim
+	place int64 // 0 until the Join is answered
+}
+
+// line is the part of a name's queue that is this client's.
+type line struct {
+	waiters []*waiter // in order of place; never empty
+	first   int64     // the place of the queue's first waiter, as far as is known
+}
+
+// distance returns about how many hand-overs the foremost waiter is from its own.
+func (l *line) distance() int64 {
+	front := l.waiters[0]
+	if front.claim.Shared && front.claim.Limit == 0 {
+		return 0 // readers are granted together, however many
+	}
+	return min(max(front.place-l.first, 0), MaxQueue)
 }
 
 // waiters are the claims of one client that may be granted by any client's step.
@@ -28,31 +44,31 @@ type waiters struct {
 	news  chan struct{} // tells the poller to plan again
 
 	mu       sync.Mutex
-	joining  map[string]*waiter // by id
-	waiting  map[string]*waiter
-	moved    time.Time // when a queue was last seen to move
-	listened bool      // a listener is live
+	byID     map[string]*waiter
+	lines    map[string]*line // by name
+	moved    time.Time        // when a queue was last seen to move
+	listened bool             // a listener is live
 }
 
 func newWaiters(start func()) *waiters {
 	return &waiters{
-		start:   sync.OnceFunc(start),
-		news:    make(chan struct{}, 1),
-		joining: map[string]*waiter{},
-		waiting: map[string]*waiter{},
+		start: sync.OnceFunc(start),
+		news:  make(chan struct{}, 1),
+		byID:  map[string]*waiter{},
+		lines: map[string]*line{},
 	}
 }
 
-func (ws *waiters) find(id string) *waiter {
-	if w := ws.waiting[id]; w != nil {
-		return w
+func (ws *waiters) drop(w *waiter) {
+	delete(ws.byID, w.claim.ID)
+	if w.place == 0 {
+		return
 	}
-	return ws.joining[id]
-}
-
-func (ws *waiters) drop(id string) {
-	delete(ws.joining, id)
-	delete(ws.waiting, id)
+	l := ws.lines[w.claim.Name]
+	at := slices.Index(l.waiters, w)
+	if l.waiters = slices.Delete(l.waiters, at, at+1); len(l.waiters) == 0 {
+		delete(ws.lines, w.claim.Name)
+	}
 }
 
 func (ws *waiters) tell() {
@@ -65,30 +81,38 @@ func (ws *waiters) tell() {
 func (ws *waiters) submitted(step *seam.Step) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	switch id := step.Claim.ID; {
-	case step.Op == seam.Leave:
-		ws.drop(id)
-	case step.Op == seam.Join && ws.find(id) == nil:
-		ws.joining[id] = &waiter{claim: step.Claim}
+	switch w := ws.byID[step.Claim.ID]; {
+	case step.Op == seam.Leave && w != nil:
+		ws.drop(w)
+	case step.Op == seam.Join && w == nil:
+		ws.byID[step.Claim.ID] = &waiter{claim: step.Claim}
 	}
 }
 
 func (ws *waiters) answered(id string, a Answer) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	switch w := ws.find(id); {
+	w := ws.byID[id]
+	switch {
 	case w == nil: // a grant or a Leave overtook the answer
-	case a.State != Waiting:
-		ws.drop(id)
-	case a.Place != w.place:
-		w.place, w.distance = a.Place, int64(a.Ahead-1)
-		delete(ws.joining, id)
-		ws.waiting[id] = w
+		return
+	case a.State != Waiting || a.Place <= 0:
+		ws.drop(w)
+		return
+	}
+	l := ws.lines[w.claim.Name]
+	if l == nil {
+		l = new(line)
+		ws.lines[w.claim.Name] = l
+	}
+	l.first = max(l.first, a.Place-int64(a.Ahead-1)) // one of those ahead holds
+	if w.place == 0 {
+		w.place = a.Place
+		at, _ := slices.BinarySearchFunc(l.waiters, w, func(a, b *waiter) int { return cmp.Compare(a.place, b.place) })
+		l.waiters = slices.Insert(l.waiters, at, w)
 		ws.moved = time.Now()
 		ws.start()
 		ws.tell()
-	default:
-		w.distance = min(w.distance, int64(a.Ahead-1))
 	}
 }
 
@@ -96,22 +120,20 @@ func (ws *waiters) answered(id string, a Answer) {
 func (ws *waiters) granted(id string) bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.find(id) == nil {
-		return false
+	w := ws.byID[id]
+	if w != nil {
+		ws.drop(w)
+		ws.moved = time.Now()
 	}
-	ws.drop(id)
-	ws.moved = time.Now()
-	return true
+	return w != nil
 }
 
 // advanced notes the place of the first waiter of a name.
 func (ws *waiters) advanced(name string, first int64) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	for _, w := range ws.waiting {
-		if distance := max(w.place-first, 0); w.claim.Name == name && distance < w.distance {
-			w.distance, ws.moved = distance, time.Now()
-		}
+	if l := ws.lines[name]; l != nil && first > l.first {
+		l.first, ws.moved = first, time.Now()
 	}
 }
 
@@ -134,22 +156,20 @@ func (ws *waiters) plan() plan {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	switch {
-	case len(ws.waiting) == 0:
+	case len(ws.lines) == 0:
 		return plan{}
 	case ws.listened:
 		return plan{pause: backupPoll}
 	}
 	pause := min(max(time.Since(ws.moved)/8, fastestPoll), nearPoll)
-	var front *waiter
-	for _, w := range ws.waiting {
-		// Readers are granted together, however far back.
-		if w.distance <= 0 || w.claim.Shared && w.claim.Limit == 0 {
+	nearest, least := "", int64(MaxQueue)
+	for name, l := range ws.lines {
+		switch distance := l.distance(); {
+		case distance == 0:
 			return plan{pause: pause}
-		}
-		if front == nil || w.distance < front.distance {
-			front = w
+		case distance <= least:
+			nearest, least = name, distance
 		}
 	}
-	pause *= time.Duration(1 + min(front.distance, MaxQueue)/2)
-	return plan{pause: min(pause, farPoll), name: front.claim.Name}
+	return plan{pause: min(pause*time.Duration(1+least/2), farPoll), name: nearest}
 }

@@ -46,7 +46,7 @@ func TestOvertakenAnswerLeavesNoWaiter(t *testing.T) {
 		submit(ws, seam.Join)
 		overtake(ws)
 		ws.answered("A", Answer{State: Waiting, Place: 2, Ahead: 1})
-		if ws.find("A") != nil {
+		if len(ws.byID)+len(ws.lines) > 0 {
 			t.Errorf("overtaken %s, the claim is still polled for", name)
 		}
 	}
