@@ -78,12 +78,14 @@ func (d *driver) call(ctx context.Context, f func(*sql.Conn) error) error {
 
 // retry runs f on a connection of the pool, again after each conflict.
 func (d *driver) retry(ctx context.Context, f func(*sql.Conn) error) error {
-	// The longest pause is short, lest newcomers starve those who have waited.
-	for pause := 250 * time.Microsecond; ; pause = min(2*pause, 8*time.Millisecond) {
+	for start := time.Now(); ; {
 		err := d.attempt(ctx, f)
 		if err == nil {
 			return nil
 		}
+		// The pause grows slowly, lest newcomers starve those who have waited.
+		// It does grow, lest a crowd take the processor from the one it waits for.
+		pause := min(250*time.Microsecond+time.Since(start)/8, 100*time.Millisecond)
 		if d.fault(err) != Conflict || !sleep(ctx, pause/2+rand.N(pause)) {
 			return d.explain(err)
 		}

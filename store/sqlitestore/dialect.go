@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +23,10 @@ var schema string
 
 const needsToWrite = "locking needs to write to the file and to its folder"
 
-type dialect struct{ settings sqlqueue.Settings }
+type dialect struct {
+	settings sqlqueue.Settings
+	writer   chan struct{} // a client's batches queue here rather than spin on the file's lock
+}
 
 // Check refuses a file that cannot be written. SQLite would open it for
 // reading, and leave a log beside it that nobody can write either.
@@ -52,26 +56,34 @@ func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 			return err
 		}
 	}
-	return write(ctx, conn, func(ctx context.Context) error {
+	return transact(ctx, conn, toWrite, func(ctx context.Context) error {
 		_, err := conn.ExecContext(ctx, d.settings.SQL(schema))
 		return err
 	})
 }
 
-// write runs f in a transaction that has the file's write lock from its start:
-// one that began by reading could not wait for it. Only taking the lock can be
-// cancelled, since f waits for nothing.
-func write(ctx context.Context, conn *sql.Conn, f func(context.Context) error) error {
-	_, err := conn.ExecContext(ctx, "BEGIN IMMEDIATE")
-	ctx = context.WithoutCancel(ctx)
-	if err != nil {
-		// The transaction may have begun just as ctx ended.
-		_, _ = conn.ExecContext(ctx, "ROLLBACK")
+// How a transaction begins. One that begins by reading can still write, but
+// fails if another has written meanwhile.
+const (
+	toRead  = "BEGIN"
+	toWrite = "BEGIN IMMEDIATE"
+)
+
+// transact runs f in a transaction. Only its start can be cancelled, since f
+// waits for nothing.
+func transact(ctx context.Context, conn *sql.Conn, begin string, f func(context.Context) error) error {
+	_, err := conn.ExecContext(ctx, begin)
+	if code(err) == sqlite3.SQLITE_BUSY {
 		return err
 	}
-	if err = f(ctx); err == nil {
+	ctx = context.WithoutCancel(ctx)
+	if err == nil {
+		err = f(ctx)
+	}
+	if err == nil {
 		_, err = conn.ExecContext(ctx, "COMMIT")
 	}
+	// Even a start that reports its cancellation may have begun the transaction.
 	if err != nil {
 		if _, undoErr := conn.ExecContext(ctx, "ROLLBACK"); undoErr != nil {
 			sqlqueue.Discard(conn)
@@ -81,9 +93,24 @@ func write(ctx context.Context, conn *sql.Conn, f func(context.Context) error) e
 }
 
 func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
-	tx := transaction{conn: conn, settings: d.settings, client: client, statements: map[string]*sql.Stmt{}}
-	err := write(ctx, conn, func(ctx context.Context) error { return tx.apply(ctx, steps) })
-	return tx.outcome, err
+	apply := func(begin string) (sqlqueue.Outcome, error) {
+		tx := transaction{conn: conn, settings: d.settings, client: client, statements: map[string]*sql.Stmt{}}
+		err := transact(ctx, conn, begin, func(ctx context.Context) error { return tx.apply(ctx, steps) })
+		return tx.outcome, err
+	}
+	// Polls seldom change anything, and should not keep writers out.
+	if !slices.ContainsFunc(steps, func(s sqlqueue.Step) bool { return s.Op != sqlqueue.Poll }) {
+		if outcome, err := apply(toRead); code(err) != sqlite3.SQLITE_BUSY {
+			return outcome, err
+		}
+	}
+	select {
+	case d.writer <- struct{}{}:
+		defer func() { <-d.writer }()
+		return apply(toWrite)
+	case <-ctx.Done():
+		return sqlqueue.Outcome{}, ctx.Err()
+	}
 }
 
 func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {

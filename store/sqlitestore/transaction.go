@@ -10,7 +10,7 @@ import (
 	"github.com/baton/baton/internal/sqlqueue"
 )
 
-// transaction applies a batch of steps while it has the file's write lock. It
+// transaction applies a batch of steps to the file. It
 // does what the routine in a server's schema does.
 type transaction struct {
 	conn     *sql.Conn
@@ -34,6 +34,7 @@ type claim struct {
 type queue struct {
 	admission seam.Admission // after the holders, and the first waiter if they are shared
 	first     int64          // the place of the first claim; 0 if there is none
+	last      int64          // the place of the last holder
 }
 
 func (tx *transaction) apply(ctx context.Context, steps []sqlqueue.Step) error {
@@ -42,12 +43,11 @@ func (tx *transaction) apply(ctx context.Context, steps []sqlqueue.Step) error {
 			_ = statement.Close()
 		}
 	}()
-	var version sql.NullInt64
-	tx.row(ctx, "SELECT max(version) FROM baton_meta", nil, &version)
+	var version int64
+	tx.row(ctx, "SELECT version, token FROM baton_meta ORDER BY version DESC", nil, &version, &tx.token)
 	if tx.err == nil {
-		tx.err = sqlqueue.CheckVersion(version.Int64)
+		tx.err = sqlqueue.CheckVersion(version)
 	}
-	tx.row(ctx, "SELECT token FROM baton_meta", nil, &tx.token)
 	stored := tx.token
 	tx.now = time.Now().UnixMicro()
 	for _, step := range steps {
@@ -88,7 +88,7 @@ func (tx *transaction) step(ctx context.Context, s sqlqueue.Step) sqlqueue.Answe
 	var q queue
 	if !own.held {
 		q = tx.settle(ctx, name)
-		tx.row(ctx, "SELECT held FROM baton_claims WHERE id = ?", []any{s.ID}, &own.held)
+		own.held = own.place <= q.last
 	}
 	return tx.standing(ctx, name, own, q)
 }
@@ -142,6 +142,7 @@ func (tx *transaction) settle(ctx context.Context, name []byte) (q queue) {
 		if !q.admission.Admit(mode) {
 			return q
 		}
+		q.last = place
 		if !held {
 			tx.exec(ctx, "UPDATE baton_claims SET held = TRUE, since = ? WHERE id = ?", tx.now, grant.ID)
 			if mine {
