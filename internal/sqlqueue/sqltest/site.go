@@ -48,12 +48,20 @@ func (s Site) Client(t *testing.T, opts ...baton.Option) *baton.Client {
 	return Client(t, s.Store(t, nil), opts...)
 }
 
-// Residue returns a function that lists the ids of the claims in the table.
+// Residue returns a function that lists the ids of the claims in the table. A
+// claim whose client gave up on removing it keeps its row until a sweep, so if
+// there are any, a client starts, and sweeps the expired ones for the next call.
 func (s Site) Residue(t *testing.T) func() ([]string, error) {
 	db := s.Open(t, nil)
-	Must(t, Driver(t, s.New(db)).Ping(t.Context()))
-	db.SetMaxIdleConns(0) // it is seldom used
-	return func() ([]string, error) { return column(db, "SELECT id FROM "+cmp.Or(s.Prefix, "baton_")+"claims") }
+	start := func() error { return Driver(t, s.New(db)).Ping(t.Context()) }
+	Must(t, start())
+	return func() ([]string, error) {
+		ids, err := column(db, "SELECT id FROM "+cmp.Or(s.Prefix, "baton_")+"claims")
+		if len(ids) > 0 {
+			err = start()
+		}
+		return ids, err
+	}
 }
 
 func column(db *sql.DB, query string) (values []string, err error) {
@@ -237,7 +245,7 @@ func Risks(t *testing.T, store baton.Store) (problems []string) {
 // Conform runs the conformance suite.
 func Conform(t *testing.T, inProcess bool, newSite func(*testing.T) Site) {
 	conformance.Run(t, conformance.Backend{
-		TTL:       time.Second,
+		TTL:       2 * time.Second, // a client must connect and log in within it, on a busy machine
 		InProcess: inProcess,
 		NewSite: func(t *testing.T) conformance.Site {
 			site := newSite(t)
