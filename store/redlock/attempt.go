@@ -17,7 +17,8 @@ type attempt struct {
 	stored   seam.Claim // as the nodes know it
 	timeout  time.Duration
 	proposed int64
-	token    int64 // set before the attempt is reported as won
+	took     time.Duration // the vote
+	token    int64         // set before the attempt is reported as won
 
 	mu     sync.Mutex
 	seats  []seat
@@ -35,9 +36,7 @@ type seat struct {
 // outcome is how an attempt ended: Held, Busy or an error.
 type outcome struct {
 	seam.Result
-	err   error
-	split bool // some nodes granted it, but too few
-	took  time.Duration
+	err error
 }
 
 // claimID returns the id of the claim that made the attempt with a stored id.
@@ -69,21 +68,20 @@ func (a *attempt) heldOrNot(refusal seam.State) func(tally) bool {
 
 // vote asks every node at once. If no majority grants the attempt, it is undone
 // before done is called.
-func (a *attempt) vote(waits bool, splits int, done func(outcome)) {
+func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 	d, start := a.d, time.Now()
 	r, deadline := a.newRound(a.heldOrNot(seam.Busy), func(t tally) {
+		a.took = time.Since(start)
 		if t.count(seam.Held) >= d.quorum {
 			a.agree(t, done)
-			return
+		} else {
+			a.fail(t, d.refusal(t), done)
 		}
-		o := d.refusal(t)
-		o.took = min(time.Since(start), 50*time.Millisecond)
-		a.fail(t, o, done)
 	})
 	op := redisnode.Vote
 	if waits {
 		// A waiter tries again rather than sit on a split vote for silent nodes.
-		op, r.quorum, r.grace = redisnode.Bid, d.quorum, min(20*time.Millisecond<<min(splits, 8), a.timeout)
+		op, r.quorum, r.grace = redisnode.Bid, d.quorum, min(20*time.Millisecond<<min(failures, 8), a.timeout)
 	}
 	d.tokens.propose(func(token int64) {
 		a.proposed = token
@@ -125,7 +123,7 @@ func (d *driver) refusal(t tally) outcome {
 	if t.answered() < d.quorum && t.count(seam.Busy) <= d.spare() {
 		return outcome{err: d.noMajority(t.errors())}
 	}
-	o := outcome{Result: seam.Result{State: seam.Busy, Poll: seam.FallbackPoll}, split: t.count(seam.Held) > 0}
+	o := outcome{Result: seam.Result{State: seam.Busy, Poll: seam.FallbackPoll}}
 	taken := 0
 	for _, r := range t {
 		if r.State != seam.Busy {

@@ -3,8 +3,6 @@ package redlock
 import (
 	"container/list"
 	"errors"
-	"math/rand/v2"
-	"time"
 
 	"github.com/baton/baton/internal/seam"
 )
@@ -21,23 +19,6 @@ type claim struct {
 	won      bool
 	left     bool
 }
-
-// line holds this client's waiters for one name. Once the name has been found
-// taken, only the first of them asks the nodes.
-type line struct {
-	waiters list.List
-	blocked bool
-	reason  string // of the last attempt
-	err     error  // of the last attempt
-
-	// After a split vote the contenders pause for different times.
-	splits    int
-	notBefore time.Time
-	missed    bool // a release was reported during the first waiter's attempt
-	timer     *time.Timer
-}
-
-func (l *line) first() *claim { return l.waiters.Front().Value.(*claim) }
 
 var errLeft = errors.New("the claim has left")
 
@@ -78,7 +59,7 @@ func (d *driver) plan(step *seam.Step) func() {
 }
 
 func (d *driver) planAttempt(c *claim, step *seam.Step) func() {
-	splits := 0
+	failures := 0
 	if step.Op != seam.Try {
 		l := d.lines[c.Name]
 		if l == nil {
@@ -91,13 +72,13 @@ func (d *driver) planAttempt(c *claim, step *seam.Step) func() {
 		if l.blocked && l.first() != c {
 			return answer(step, seam.Result{State: seam.Waiting, Reason: l.reason}, l.err)
 		}
-		splits = l.splits
+		failures = l.failures
 	}
 	c.attempts++
 	a := d.newAttempt(c.Claim, c.attempts)
 	c.attempt = a
 	return func() {
-		a.vote(step.Op != seam.Try, splits, func(o outcome) { d.conclude(c, step, o) })
+		a.vote(step.Op != seam.Try, failures, func(o outcome) { d.conclude(c, step, o) })
 	}
 }
 
@@ -112,11 +93,11 @@ func (d *driver) conclude(c *claim, step *seam.Step, o outcome) {
 		o = outcome{err: errLeft} // the Leave has undone the attempt
 	case o.State == seam.Held:
 		c.won = true
-		wake = d.unqueue(c)
+		wake = d.admit(c)
 	default:
-		c.attempt = nil
-		if c.place != nil {
-			wake = d.keepWaiting(c, &o)
+		took := c.attempt.took
+		if c.attempt = nil; c.place != nil {
+			wake = d.keepWaiting(c, &o, took)
 		}
 	}
 	d.mu.Unlock()
@@ -131,104 +112,16 @@ func (d *driver) conclude(c *claim, step *seam.Step, o outcome) {
 	d.wake(wake)
 }
 
-// keepWaiting turns a waiter's failed attempt into its answer. It returns the
-// id of a claim to wake, if any.
-func (d *driver) keepWaiting(c *claim, o *outcome) (wake string) {
-	l := d.lines[c.Name]
-	o.State, o.Poll = seam.Waiting, o.Poll+rand.N(o.Poll/8+1)
-	l.blocked, l.reason, l.err = true, o.Reason, o.err
-	if l.first() != c {
-		o.Poll = 0
-		return ""
-	}
-	if o.split {
-		l.splits++
-		l.notBefore = time.Now().Add(rand.N(o.took<<min(l.splits, 3) + 1))
-	} else {
-		l.splits = 0
-	}
-	if l.missed {
-		return d.due(c.Name)
-	}
-	return ""
-}
-
-// unqueue takes a claim out of its line, and returns the id of the claim that
-// has become first, if any.
-func (d *driver) unqueue(c *claim) (wake string) {
-	if c.place == nil {
-		return ""
-	}
-	l := d.lines[c.Name]
-	wasFirst := l.first() == c
-	l.waiters.Remove(c.place)
-	c.place = nil
-	if c.won {
-		l.reason, l.err, l.splits = "", nil, 0
-	}
-	if l.waiters.Len() == 0 {
-		delete(d.lines, c.Name)
-	} else if wasFirst && l.blocked {
-		return d.due(c.Name)
-	}
-	return ""
-}
-
-// due takes note that a name may be free, and returns the id of the claim that
-// should make an attempt at once, if any.
-func (d *driver) due(name string) (wake string) {
-	l := d.lines[name]
-	if l == nil {
-		return ""
-	}
-	if l.missed = l.first().attempt != nil; l.missed {
-		return ""
-	}
-	pause := time.Until(l.notBefore)
-	if pause <= 0 {
-		return l.first().ID
-	}
-	if l.timer == nil {
-		l.timer = time.AfterFunc(pause, func() { d.freed(name) })
-	} else {
-		l.timer.Reset(pause)
-	}
-	return ""
-}
-
-func (d *driver) freed(name string) {
-	d.mu.Lock()
-	wake := d.due(name)
-	d.mu.Unlock()
-	d.wake(wake)
-}
-
-// freedAll makes up for the notices that a node may have failed to deliver.
-func (d *driver) freedAll() {
-	var wake []string
-	d.mu.Lock()
-	for name := range d.lines {
-		wake = append(wake, d.due(name))
-	}
-	d.mu.Unlock()
-	for _, id := range wake {
-		d.wake(id)
-	}
-}
-
-func (d *driver) wake(id string) {
-	if id != "" {
-		d.env.Wake(id, 0)
-	}
-}
-
 func (d *driver) planLeave(c *claim, step *seam.Step) func() {
 	a, certain := c.attempt, c.won && !c.left && !step.Again
 	wasThere := a != nil || c.place != nil || step.Again
 	c.left = true
 	wake := d.unqueue(c)
+	if c.won {
+		wake = d.handOver(c)
+	}
 	return func() {
-		defer d.wake(wake)
+		defer d.wake(wake) // its vote follows the Leave in each node's queue
 		switch {
 		case !wasThere:
 			step.Done(seam.Result{State: seam.Gone}, nil)
