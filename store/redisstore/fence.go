@@ -15,6 +15,8 @@ import (
 // ErrStale says that a fence has seen a higher token, so the lease is over.
 var ErrStale = errors.New("a higher token has passed the fence")
 
+var errOvertaken = errors.New("the fence has moved")
+
 const fenceVersion = "baton1 "
 
 // Fence makes Redis refuse the writes of a holder that was paused past its
@@ -40,12 +42,12 @@ func (f *Fence) Check(ctx context.Context, token int64) error {
 // Write checks and records token as Check does, in one transaction with the
 // commands that fn queues. An equal token passes, and one below 1 is invalid.
 //
-// fn runs again if another holder passes the fence meanwhile. If it fails,
-// nothing is written. A transaction whose reply is lost is not repeated, and
-// may have been applied.
+// fn must not call Exec. It can run again if the fence moves meanwhile, and if
+// it fails nothing is written. A transaction whose reply is lost is not
+// repeated, and may have been applied.
 func (f *Fence) Write(ctx context.Context, token int64, fn func(redis.Pipeliner) error) error {
 	err := f.validate(token, fn)
-	for again := err == nil; again; again = errors.Is(err, redis.TxFailedErr) {
+	for again := err == nil; again; again = errors.Is(err, errOvertaken) {
 		// The outcome bypasses Watch, which on Cluster repeats after a lost reply.
 		var outcome error
 		err = f.client.Watch(ctx, func(tx *redis.Tx) error {
@@ -88,12 +90,16 @@ func (f *Fence) commit(ctx context.Context, tx *redis.Tx, stored string, token i
 	if token < highest {
 		return fmt.Errorf("%w: %d is below %d", ErrStale, token, highest)
 	}
-	_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
-		if token > highest { // goroutines that share a lease do not disturb each other
-			pipe.Set(ctx, f.key, fenceVersion+strconv.FormatInt(token, 10), 0)
-		}
-		return fn(pipe)
-	})
+	pipe := tx.TxPipeline()
+	if token > highest { // goroutines that share a lease do not disturb each other
+		pipe.Set(ctx, f.key, fenceVersion+strconv.FormatInt(token, 10), 0)
+	}
+	if err := fn(pipe); err != nil {
+		return err
+	}
+	if _, err = pipe.Exec(ctx); errors.Is(err, redis.TxFailedErr) {
+		return errOvertaken
+	}
 	return err
 }
 

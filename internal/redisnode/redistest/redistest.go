@@ -1,11 +1,16 @@
+//go:build unix
+
 // Package redistest holds what the tests of the two Redis stores share.
 package redistest
 
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -84,16 +89,16 @@ type Peer struct {
 	Driver seam.Driver
 	Link   *faultproxy.Link
 
-	t     *testing.T
-	mu    sync.Mutex
-	log   strings.Builder
-	waits int
+	t      *testing.T
+	mu     sync.Mutex
+	log    strings.Builder
+	events map[baton.EventKind]int
 }
 
 // Open returns a peer on the store at a URL. Its TTL is a minute unless set.
 func Open(t *testing.T, url string, opts ...baton.Option) *Peer {
 	t.Helper()
-	p := &Peer{t: t, Link: faultproxy.New()}
+	p := &Peer{t: t, Link: faultproxy.New(), events: map[baton.EventKind]int{}}
 	t.Cleanup(p.Link.Close)
 	var err error
 	p.Client, p.Driver, err = storeurl.Open(t.Context(), url, p.Link.Dial, append([]baton.Option{
@@ -107,15 +112,14 @@ func Open(t *testing.T, url string, opts ...baton.Option) *Peer {
 func (p *Peer) observe(e baton.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if e.Kind == baton.EventWaiting {
-		p.waits++
-	}
+	p.events[e.Kind]++
 }
 
-func (p *Peer) waited() int {
+// Seen returns how many events of a kind the peer has had.
+func (p *Peer) Seen(kind baton.EventKind) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.waits
+	return p.events[kind]
 }
 
 // Write takes the peer's log.
@@ -151,13 +155,13 @@ func (p *Peer) Queue(lock *baton.Lock) (wins func() *baton.Lease) {
 	p.t.Helper()
 	var lease *baton.Lease
 	var err error
-	before, done := p.waited(), make(chan struct{})
+	before, done := p.Seen(baton.EventWaiting), make(chan struct{})
 	go func() {
 		defer close(done)
 		lease, err = lock.Acquire(p.t.Context())
 	}()
 	p.t.Cleanup(func() { <-done })
-	Eventually(p.t, "the acquire waits", func() bool { return p.waited() > before })
+	Eventually(p.t, "the acquire waits", func() bool { return p.Seen(baton.EventWaiting) > before })
 	return func() *baton.Lease {
 		p.t.Helper()
 		Await(p.t, "the acquire ends", done)
@@ -262,4 +266,46 @@ func Clean(t *testing.T, servers ...*testserver.Redis) {
 		residue, err := Residue("baton:", servers...)
 		return err == nil && len(residue) == 0
 	})
+}
+
+// StartReplica starts a replica whose link to its primary can be stalled.
+func StartReplica(t *testing.T, primary *testserver.Redis) (*testserver.Redis, *faultproxy.Link) {
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	addr, err := link.Addr(primary.Addr)
+	OK(t, err)
+	replica := testserver.StartRedis(t, "replicaof "+strings.Replace(addr, ":", " ", 1))
+	Eventually(t, "the replica has a write", func() bool {
+		primary.Do("incr", "replicated")
+		return replica.Client.Exists(t.Context(), "replicated").Val() == 1
+	})
+	return replica, link
+}
+
+// Calls returns how often a server has run a command, also from scripts.
+func Calls(t *testing.T, server *testserver.Redis, command string) (calls int) {
+	_, _ = fmt.Sscanf(server.Client.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_"+command), "calls=%d", &calls)
+	return calls
+}
+
+// Channels returns how many wake-up channels have a subscriber on the servers.
+func Channels(t *testing.T, servers ...*testserver.Redis) (channels int) {
+	for _, server := range servers {
+		channels += len(server.Client.PubSubChannels(t.Context(), "*wake:*").Val())
+	}
+	return channels
+}
+
+// Load runs the commands of a JSON file on each server.
+func Load(t *testing.T, path string, servers ...*testserver.Redis) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	OK(t, err)
+	var commands [][]any
+	OK(t, json.Unmarshal(text, &commands))
+	for _, server := range servers {
+		for _, command := range commands {
+			server.Do(command...)
+		}
+	}
 }
