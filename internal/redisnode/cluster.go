@@ -106,7 +106,7 @@ func (n *Node) moved(ctx context.Context, err error) bool {
 	if n.cluster == nil || err == nil {
 		return false
 	}
-	if ctx.Err() != context.Canceled { //nolint:errorlint // Err returns the sentinel itself
+	if ctx.Err() != context.Canceled {
 		n.cluster.ReloadState(ctx)
 	}
 	return redirected(err)

@@ -99,7 +99,7 @@ func (cfg Config) check() error {
 }
 
 func newQueue(send func(context.Context, []*seam.Step)) *batch.Queue {
-	return batch.New(batch.Config{Send: send, Size: 256, Flights: 8, Stall: 50 * time.Millisecond})
+	return batch.New(batch.Config{Send: send, Size: 256, Flights: 8, Stall: 100 * time.Millisecond})
 }
 
 // queueFor returns a new queue of steps for one server.

@@ -85,7 +85,7 @@ func (r *Redis) primaryOf(key string) (addr string, err error) {
 	if err != nil {
 		return "", err
 	}
-	ranges, err := r.Client.ClusterSlots(ctx).Result()
+	ranges, err := r.Client.ClusterSlots(ctx).Result() //nolint:staticcheck // CLUSTER SHARDS shows a failed primary beside its successor
 	for _, span := range ranges {
 		if span.Start <= int(slot) && int(slot) <= span.End {
 			return span.Nodes[0].Addr, nil

@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,14 +26,6 @@ type attempt struct {
 	undone bool
 }
 
-// seat is what is known of an attempt on one node.
-type seat struct {
-	held    bool // the node has granted it
-	absent  bool // the node certainly does not have it
-	unsure  bool // a vote failed, and may yet be applied
-	leaving int  // Leaves that are under way
-}
-
 // outcome is how an attempt ended: Held, Busy or an error.
 type outcome struct {
 	seam.Result
@@ -47,7 +40,7 @@ func claimID(storedID string) string {
 
 func (d *driver) newAttempt(c *seam.Claim, number int) *attempt {
 	return &attempt{
-		d: d, timeout: d.nodeTimeout(c.TTL), seats: make([]seat, len(d.nodes)),
+		d: d, timeout: d.nodeTimeout(c.TTL), seats: slices.Repeat([]seat{{sent: 1}}, len(d.nodes)),
 		stored: seam.Claim{
 			Mode: c.Mode, Name: c.Name, ID: c.ID + "." + strconv.Itoa(number), Owner: c.Owner, Tick: c.Tick, TTL: c.TTL,
 		},
@@ -88,7 +81,7 @@ func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 		ballot := a.withToken(token)
 		for i, n := range d.nodes {
 			n.Submit(&seam.Step{Op: op, Claim: ballot, Deadline: deadline, Done: func(result seam.Result, err error) {
-				a.voted(i, result, err)
+				a.voted(i, result)
 				r.record(i, result, err)
 			}})
 		}
@@ -97,11 +90,11 @@ func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 }
 
 // voted notes a node's answer to a vote, however late.
-func (a *attempt) voted(i int, result seam.Result, err error) {
+func (a *attempt) voted(i int, result seam.Result) {
 	a.mu.Lock()
 	s := &a.seats[i]
-	s.held, s.absent, s.unsure = result.State == seam.Held, result.State == seam.Busy, s.unsure || err != nil
-	overtaken := a.undone && s.leaving == 0 && !s.absent
+	s.voted(result.State)
+	overtaken := a.undone && s.leaving == 0 && !s.clear()
 	a.mu.Unlock()
 	if overtaken {
 		a.leave(i, time.Now().Add(a.stored.TTL))
@@ -205,7 +198,7 @@ func (a *attempt) renew(done func(seam.Result, error)) {
 		n.Submit(&seam.Step{Op: seam.Renew, Claim: &a.stored, Deadline: deadline, Done: func(result seam.Result, err error) {
 			if result.State == seam.Gone {
 				a.mu.Lock()
-				a.seats[i].held, a.seats[i].absent = false, true
+				a.seats[i].held, a.seats[i].lacks = false, true
 				a.mu.Unlock()
 			}
 			r.record(i, result, err)
@@ -219,17 +212,18 @@ func (a *attempt) renew(done func(seam.Result, error)) {
 func (a *attempt) spread() {
 	for i, n := range a.d.nodes {
 		a.mu.Lock()
-		take := a.seats[i].absent && !a.undone
+		take := a.seats[i].lacks && !a.undone
 		if take {
-			a.seats[i].absent = false
+			a.seats[i].lacks = false
+			a.seats[i].sent++
 		}
 		a.mu.Unlock()
 		if !take {
 			continue
 		}
 		c, deadline := a.withToken(a.token), time.Now().Add(a.timeout)
-		n.Submit(&seam.Step{Op: redisnode.Vote, Claim: c, Deadline: deadline, Done: func(result seam.Result, err error) {
-			a.voted(i, result, err)
+		n.Submit(&seam.Step{Op: redisnode.Vote, Claim: c, Deadline: deadline, Done: func(result seam.Result, _ error) {
+			a.voted(i, result)
 		}})
 		n.Submit(&seam.Step{Op: redisnode.Settle, Claim: c, Deadline: deadline, Done: func(seam.Result, error) {}})
 	}

@@ -53,8 +53,6 @@ func (a *attempt) undo(done func(tally)) {
 	r.start(deadline)
 }
 
-func (s seat) clear() bool { return s.absent && !s.unsure }
-
 // leave removes the attempt from one node, in the background.
 func (a *attempt) leave(i int, expiry time.Time) {
 	a.mu.Lock()
@@ -66,14 +64,13 @@ func (a *attempt) leave(i int, expiry time.Time) {
 // send sends a Leave that its seat has counted, and reports to r if that is not
 // nil. While the node may still have the attempt it tries again, until expiry.
 func (a *attempt) send(i int, expiry time.Time, r *round) {
+	a.mu.Lock()
+	before := a.seats[i]
+	a.mu.Unlock()
 	a.d.countLeaves(1)
 	a.d.nodes[i].Submit(&seam.Step{Op: seam.Leave, Claim: &a.stored, Deadline: time.Now().Add(a.timeout), Done: func(result seam.Result, err error) {
 		a.mu.Lock()
-		s := &a.seats[i]
-		s.leaving--
-		// A vote that timed out can reach the node just after its Leave.
-		again := err != nil && !seam.IsPermanent(err) || s.unsure && result.State == seam.Gone
-		s.unsure = s.unsure && err != nil
+		again := a.seats[i].left(before, result.State) && !seam.IsPermanent(err)
 		a.mu.Unlock()
 		if again && time.Now().Before(expiry) {
 			a.sweep(i, expiry)
