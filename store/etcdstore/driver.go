@@ -117,6 +117,6 @@ func (d *driver) Close(ctx context.Context) error {
 		revoking.Go(func() { d.revoke(ctx, s) })
 	}
 	revoking.Wait()
-	batch.Wait(ctx, &d.wg)
+	seam.Wait(ctx, &d.wg)
 	return nil
 }

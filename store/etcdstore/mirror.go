@@ -48,9 +48,11 @@ func (m *mirror) load(queue string, kvs []*mvccpb.KeyValue, revision int64) {
 func (m *mirror) put(kv *mvccpb.KeyValue) {
 	entry, _ := decodeClaim(kv)
 	if e := m.places[string(kv.Key)]; e != nil {
-		p := e.Value.(*place)
-		p.kv, p.mode = kv, entry.Mode
-		return
+		if p := e.Value.(*place); p.kv.CreateRevision == kv.CreateRevision {
+			p.kv, p.mode = kv, entry.Mode
+			return
+		}
+		m.remove(string(kv.Key)) // the key is in use again, and the watch missed its delete
 	}
 	m.joined++
 	m.places[string(kv.Key)] = m.order.PushBack(&place{kv: kv, mode: entry.Mode, number: m.joined})

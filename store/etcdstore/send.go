@@ -205,30 +205,31 @@ func (m *move) takeBeat(s *session, divisor time.Duration) (stale *session, read
 // have the same revision, so it puts at most one in each queue. etcd also
 // refuses one that puts and deletes the same key.
 func split(moves []*move) [][]*move {
-	var rounds [][]*move
-	var deletes, others []*move
+	var deletes, puts, checks []*move
 	next := map[string]int{} // the first round still open to a queue or a key
 	for _, m := range moves {
-		if m.action == remove || m.action == withdraw {
+		switch {
+		case m.puts():
+			puts = append(puts, m)
+		case m.action == check:
+			checks = append(checks, m)
+		default:
 			deletes = append(deletes, m)
 			next[m.ticket.key] = 1
-		} else {
-			others = append(others, m)
 		}
 	}
-	// Deletes go first, so that a read of a queue shows the transaction's outcome.
-	rounds = append(rounds, deletes)
-	for _, m := range others {
-		round := 0
-		if m.puts() {
-			round = max(next[m.ticket.line.queue], next[m.ticket.key])
-			next[m.ticket.line.queue] = round + 1
-		}
+	// Deletes go first and checks last, so that a read of a queue shows the
+	// transaction's outcome: a mirror takes it for all of that revision.
+	rounds := [][]*move{deletes}
+	for _, m := range puts {
+		round := max(next[m.ticket.line.queue], next[m.ticket.key])
+		next[m.ticket.line.queue] = round + 1
 		if round == len(rounds) {
 			rounds = append(rounds, nil)
 		}
 		rounds[round] = append(rounds[round], m)
 	}
+	rounds[0] = append(rounds[0], checks...)
 	return slices.DeleteFunc(rounds, func(round []*move) bool { return len(round) == 0 })
 }
 
