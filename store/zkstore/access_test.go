@@ -84,6 +84,24 @@ func TestNodeThatMayNotBeDeletedGoesWithItsSession(t *testing.T) {
 	s.eventually("the node is gone", func() bool { return len(s.nodes(operator, "job")) == 0 })
 }
 
+func TestRefusedDeleteIsRepeatedUntilItIsAllowed(t *testing.T) {
+	s := newSite(t)
+	s.make(s.root+"/job", "")
+	c, operator := s.client(), s.operator()
+	allow := func(perms int32) {
+		_, err := operator.SetACL(s.root+"/job", zk.WorldACL(perms), -1)
+		s.must(err)
+	}
+	allow(zk.PermAll &^ zk.PermDelete)
+	other := s.acquire(c.Mutex("other", rare))
+	if err := s.acquire(c.Mutex("job", rare)).Release(s.ctx()); !errors.Is(err, seam.ErrDenied) {
+		t.Errorf("Release: %v", err)
+	}
+	allow(zk.PermAll)
+	s.eventually("the node is gone", func() bool { return len(s.nodes(operator, "job")) == 0 })
+	s.release(other)
+}
+
 func TestTLSByURL(t *testing.T) {
 	t.Parallel()
 	cert := testserver.NewCert(t)

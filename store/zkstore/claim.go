@@ -89,8 +89,9 @@ func (c *claim) drop() {
 	s.release()
 }
 
-// strand gives up on a node that the server refuses to delete. Its session takes
-// no more claims, and ends with the last of those that it has.
+// strand leaves a node that the server refuses to delete to the end of its
+// session, unless a later Leave is allowed. The session takes no more claims,
+// and ends with the last of those that it has.
 func (c *claim) strand(why error) {
 	c.fault, c.stranded, c.session.tainted = why, true, true
 	c.drop()
@@ -103,6 +104,12 @@ func (c *claim) farewell(step *seam.Step) seam.Result {
 		return seam.Result{State: seam.Left}
 	}
 	return seam.Result{State: seam.Gone}
+}
+
+// gone records that a transaction has deleted the claim's node, or missed it.
+func (s *session) gone(c *claim) {
+	s.locked(func() { c.stranded = false })
+	s.departed(c.path)
 }
 
 // recoverNode finds out what became of a create whose reply was lost.

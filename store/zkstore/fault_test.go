@@ -3,6 +3,7 @@ package zkstore_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"strings"
@@ -115,6 +116,84 @@ func TestReleaseDuringAnOutageWakesTheWaiterAfterIt(t *testing.T) {
 	if s.granted(w); time.Since(start) > soon {
 		t.Errorf("granted after %v", time.Since(start))
 	}
+}
+
+// brittle is a connection that breaks on the write for which breaks says so.
+type brittle struct {
+	net.Conn
+	breaks func(request []byte) bool
+}
+
+func (b brittle) Write(p []byte) (int, error) {
+	if b.breaks(p) {
+		return 0, errors.New("broken pipe")
+	}
+	return b.Conn.Write(p)
+}
+
+// breakOn returns a dialer that fails the first write that matches, and a
+// function that waits for it.
+func (s site) breakOn(link *faultproxy.Link, matches func(request []byte) bool) (zkstore.Option, func()) {
+	var broke atomic.Bool
+	breaks := func(request []byte) bool { return matches(request) && !broke.Swap(true) }
+	dial := zkstore.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := link.Dial(ctx, network, addr)
+		return brittle{conn, breaks}, err
+	})
+	return dial, func() { s.eventually("a write fails", broke.Load) }
+}
+
+func TestSessionSurvivesAFailedWriteOfItsCredentials(t *testing.T) {
+	s := newSite(t)
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	var again atomic.Bool
+	dial, broken := s.breakOn(link, func(request []byte) bool { return again.Load() && bytes.Contains(request, []byte("app:secret")) })
+	lease := s.acquire(s.client(dial, zkstore.WithDigest("app", "secret")).Mutex("job", rare))
+	again.Store(true)
+	link.Reset()
+	broken()
+	s.release(lease)
+}
+
+func TestNodeIsWatchedAfterAFailedWriteOfItsWatch(t *testing.T) {
+	s := newSite(t)
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	const opcode, getData = 11, 4
+	dial, broken := s.breakOn(link, func(request []byte) bool {
+		return bytes.Contains(request, []byte("-lock-")) && request[opcode] == getData
+	})
+	operator := s.operator()
+	lease := s.acquire(s.client(dial).Mutex("job", rare))
+	broken()
+	s.must(operator.Delete(s.nodes(operator, "job")[0], -1))
+	s.ends(lease, soon)
+}
+
+func TestPassingCertificateErrorFailsNoWaiterAndLeavesNoOrphan(t *testing.T) {
+	s := newSite(t)
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	var untrusted atomic.Bool
+	var refusals atomic.Int64
+	c := s.client(zkstore.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if untrusted.Load() {
+			refusals.Add(1)
+			return nil, &tls.CertificateVerificationError{Err: errors.New("expired")}
+		}
+		return link.Dial(ctx, network, addr)
+	}))
+	lease := s.acquire(c.Mutex("job", rare))
+	w := s.queue(c, c.Mutex("job", rare), "job", 2)
+	untrusted.Store(true)
+	link.Reset()
+	s.eventually("a dial fails", func() bool { return refusals.Load() > 0 })
+	if err := lease.Release(s.ctx()); !errors.Is(err, baton.ErrUnavailable) {
+		t.Errorf("Release: %v", err)
+	}
+	untrusted.Store(false)
+	s.granted(w)
 }
 
 func TestCallsHonourTheirContextOnASilentServer(t *testing.T) {

@@ -50,7 +50,7 @@ type session struct {
 	users      int           // claims and calls
 	used       time.Time
 	load       int               // bytes in the paths of the claims
-	tainted    bool              // it has a node that only its end will remove
+	tainted    bool              // it has had a node that it could not delete
 	nodes      map[string]*claim // by path
 	lines      map[string]*line  // by the parent's path
 	watched    map[string]int    // by path, the connection that set the watch; 0 until confirmed

@@ -177,6 +177,8 @@ func (s *session) planLeave(t *task) action {
 	c := t.c
 	switch {
 	case s.ctx.Err() != nil:
+	case c.stranded && c.path != "":
+		return s.prepare(t, remove)
 	case c.stranded:
 		t.err = c.fault
 		return answer

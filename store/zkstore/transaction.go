@@ -71,7 +71,7 @@ func (s *session) applied(t *task, replies []zk.MultiResponse, ttl time.Duration
 	switch t.next {
 	case remove:
 		t.result.State = seam.Left
-		s.departed(c.path)
+		s.gone(c)
 		return true
 	case create:
 		parent := replies[1].Stat
@@ -127,7 +127,7 @@ func (s *session) mend(t *task, missing bool) error {
 		}
 	}
 	if t.next != create {
-		s.departed(needed)
+		s.gone(c)
 		return nil
 	}
 	s.locked(func() { c.madeDir = true })

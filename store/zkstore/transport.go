@@ -115,6 +115,10 @@ func (t *transport) failed(server string, err error) {
 	t.failures++
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("no answer in time") // the caller's own context has not ended
+	} else if t.heard.Load() != nil {
+		// While the session may have nodes, no failure to connect is permanent:
+		// another member may have a good certificate.
+		err = errors.New(err.Error())
 	}
 	if t.failures%t.Len() == 0 {
 		t.s.unreachable(describe(server, err))
@@ -167,6 +171,16 @@ func (w *wire) Read(p []byte) (int, error) {
 		w.t.gaveUp = now
 	}
 	return n, err
+}
+
+// Write reports a failure by breaking the connection, so that the library finds
+// it on reading. Told of it here, the library answers the request twice, which
+// blocks it for ever if that request repeats the credentials.
+func (w *wire) Write(p []byte) (int, error) {
+	if _, err := w.Conn.Write(p); err != nil {
+		_ = w.Close()
+	}
+	return len(p), nil
 }
 
 // greet looks ahead in the server's answer to the handshake for the session
