@@ -88,6 +88,9 @@ func (c *config) measureStore(ctx context.Context, st store, progress io.Writer)
 // neither drift nor a predecessor's leftovers favour one.
 func (t *trial) shape(shape workload.Shape) {
 	contenders := t.contenders()
+	if !shape.OneName {
+		contenders = append(contenders, t.uncontended...)
+	}
 	var loads []*workload.Load
 	for _, c := range contenders {
 		load := t.load(c, shape, direct)

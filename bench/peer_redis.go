@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"errors"
 	"math"
 	mathrand "math/rand/v2"
 	"net"
@@ -31,22 +32,32 @@ func goRedis(s *scope, addr string, dial storeurl.Dialer) *redis.Client {
 	return client
 }
 
-func redsyncPeer(addrs ...string) contender {
-	// Without jitter, waiters that have split the nodes would split them again.
-	delay := redsync.WithRetryDelayFunc(func(int) time.Duration { return retry/2 + mathrand.N(retry) })
-	return contender{redsyncName, func(s *scope, dial storeurl.Dialer) workload.Client {
+// redsyncPeer with failFast returns once a majority has answered, as Baton does.
+// Its calls to the other nodes may then overtake each other, which leaves stray
+// keys and is not safe on a name with waiters.
+func redsyncPeer(name string, failFast bool, addrs ...string) contender {
+	options := []redsync.Option{
+		redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt), redsync.WithFailFast(failFast),
+		// Without jitter, waiters that have split the nodes would split them again.
+		redsync.WithRetryDelayFunc(func(int) time.Duration { return retry/2 + mathrand.N(retry) }),
+	}
+	return contender{name, func(s *scope, dial storeurl.Dialer) workload.Client {
 		var pools []redsyncredis.Pool
 		for _, addr := range addrs {
 			pools = append(pools, goredis.NewPool(goRedis(s, addr, dial)))
 		}
 		locks := redsync.New(pools...)
 		return func(name string) (workload.Mutex, error) {
-			mutex := locks.NewMutex(name, redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt), delay)
-			unlock := release(func(ctx context.Context) error {
-				_, err := mutex.UnlockContext(ctx)
-				return err
-			})
-			return func(ctx context.Context) (workload.Lease, error) { return unlock, mutex.LockContext(ctx) }, nil
+			return func(ctx context.Context) (workload.Lease, error) {
+				mutex := locks.NewMutex(name, options...) // late calls still read the last one
+				return release(func(ctx context.Context) error {
+					_, err := mutex.UnlockContext(ctx)
+					if _, broken := errors.AsType[*redsync.RedisError](err); failFast && !broken {
+						return nil
+					}
+					return err
+				}), mutex.LockContext(ctx)
+			}, nil
 		}
 	}}
 }
@@ -75,13 +86,35 @@ func rueidisPeer(addr string) contender {
 		})
 		s.check(err)
 		s.Cleanup(locks.Close)
+		users := map[string]int{}
 		return func(name string) (workload.Mutex, error) {
+			users[name]++
 			return func(ctx context.Context) (workload.Lease, error) {
+				if users[name] > 1 {
+					return rueidisWait(ctx, locks, name)
+				}
 				_, unlock, err := locks.WithContext(ctx, name)
 				return release(func(context.Context) error { unlock(); return nil }), err
 			}, nil
 		}
 	}}
+}
+
+// rueidisWait asks anew every two seconds. rueidislock can miss a release, and
+// the last waiters of a round have no later one to wake them.
+func rueidisWait(ctx context.Context, locks rueidislock.Locker, name string) (workload.Lease, error) {
+	for ctx.Err() == nil {
+		attempt, cancel := context.WithCancel(ctx) // a deadline would bound the lease too
+		timer := time.AfterFunc(2*time.Second, cancel)
+		_, unlock, err := locks.WithContext(attempt, name)
+		if timer.Stop() {
+			return release(func(context.Context) error { unlock(); cancel(); return nil }), err
+		}
+		if err == nil {
+			unlock()
+		}
+	}
+	return nil, ctx.Err()
 }
 
 var deleteIfOwn = redis.NewScript(`return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`)

@@ -115,3 +115,10 @@ func TestThePublishedTablesAreThoseOfTheSavedFigures(t *testing.T) {
 		t.Errorf("the page or the chart differs; run scripts/bench -redraw (error: %v)", err)
 	}
 }
+
+func TestRoundsWithoutGrantsMeetNoTarget(t *testing.T) {
+	got := results{shapeRecord("zk", "solo", []string{zkName}, []float64{0, 0}, []float64{1, 1})}.targetTable()
+	if row := strings.Join(got.rows[0], " "); !strings.Contains(row, "MISSED") {
+		t.Errorf("got %s", row)
+	}
+}

@@ -49,18 +49,17 @@ func TestEveryMeasureRunsOnEveryStore(t *testing.T) {
 func checkPeers(t *testing.T, st store, got results) {
 	want := map[string]float64{"redis": 2, "redlock": 10, "zk": 3, "etcd": 2, "postgres": 2, "mysql": 2}[st.id]
 	requests, _ := got.find(st.id, "requests")
-	var names []string
 	for _, peer := range requests.Rows[1:] {
-		names = append(names, peer.Contender)
 		// A handshake or a heartbeat may fall within so short a round.
 		if sent := peer.median(perGrant(workload.Solo)); sent < want || sent > 4*want {
 			t.Errorf("%s sent %v requests for a grant, want %v", peer.Contender, sent, want)
 		}
 	}
 	for _, target := range targets {
+		r, ran := got.find(target.store, target.shape)
 		for _, name := range target.against {
-			if target.store == st.id && !slices.Contains(names, name) {
-				t.Errorf("%s is not among %v", name, names)
+			if ran && !slices.ContainsFunc(r.Rows, func(r row) bool { return r.Contender == name }) {
+				t.Errorf("%s did not run %s", name, target.shape)
 			}
 		}
 	}

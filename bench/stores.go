@@ -28,6 +28,7 @@ const (
 const (
 	batonName     = "Baton"
 	redsyncName   = "redsync"
+	failFastName  = "redsync, fail-fast"
 	redislockName = "redislock"
 	rueidisName   = "rueidislock"
 	zkName        = "go-zookeeper"
@@ -52,11 +53,12 @@ var stores = []store{
 
 // site is a running deployment.
 type site struct {
-	url       string // Baton's
-	processes []*testserver.Process
-	framing   framing
-	peers     []contender
-	jit       bool // the server gets faster over its first seconds of work
+	url         string // Baton's
+	processes   []*testserver.Process
+	framing     framing
+	peers       []contender
+	uncontended []contender // further peers, for shapes in which nobody waits
+	jit         bool        // the server gets faster over its first seconds of work
 }
 
 // contender is a kind of lock on a site.
@@ -106,15 +108,17 @@ func startRedis(s *scope, _ *config) *site {
 	server := testserver.StartRedis(s)
 	return &site{
 		url: server.URL, processes: []*testserver.Process{server.Process}, framing: redisFraming,
-		peers: []contender{redsyncPeer(server.Addr), redislockPeer(server.Addr), rueidisPeer(server.Addr), setNXPeer(server.Addr)},
+		peers: []contender{redsyncPeer(redsyncName, false, server.Addr), redislockPeer(server.Addr), rueidisPeer(server.Addr), setNXPeer(server.Addr)},
 	}
 }
 
 func startRedlock(s *scope, c *config) *site {
 	nodes := testserver.StartRedlock(s, 5)
+	addrs := testserver.RedisAddrs(nodes.Servers)
 	at := &site{
 		url: nodes.URL + sized(c, "", "?restart_guard=0"), framing: redisFraming,
-		peers: []contender{redsyncPeer(testserver.RedisAddrs(nodes.Servers)...)},
+		peers:       []contender{redsyncPeer(redsyncName, false, addrs...)},
+		uncontended: []contender{redsyncPeer(failFastName, true, addrs...)},
 	}
 	for _, server := range nodes.Servers {
 		at.processes = append(at.processes, server.Process)

@@ -22,8 +22,8 @@ var targets = []target{
 	{"redis", "spread", rate, 1.5, redisLibraries},
 	{"redis", "hot", rate, 1, redisLibraries},
 	{"redis", "hot", p99, 5, redisLibraries},
-	{"redlock", "solo", rate, 0.8, []string{redsyncName}},
-	{"redlock", "spread", rate, 2, []string{redsyncName}},
+	{"redlock", "solo", rate, 0.8, []string{redsyncName, failFastName}},
+	{"redlock", "spread", rate, 2, []string{redsyncName, failFastName}},
 	{"redlock", "hot", rate, 1, []string{redsyncName}},
 	{"zk", "solo", rate, 1.2, []string{zkName}},
 	{"zk", "spread", rate, 1.2, []string{zkName}},
@@ -69,9 +69,10 @@ func (rs results) comparisons() (all []comparison) {
 		if !ok {
 			continue
 		}
-		c := comparison{target: t, title: r.title(), ours: r.Rows[0], ratio: math.Inf(1)}
+		c := comparison{target: t, title: r.title(), ours: r.Rows[0]}
 		for _, peer := range r.Rows {
-			if ratio := advantage(t.metric, c.ours, peer); slices.Contains(t.against, peer.Contender) && ratio <= c.ratio {
+			ratio := advantage(t.metric, c.ours, peer)
+			if slices.Contains(t.against, peer.Contender) && (c.peer.Contender == "" || ratio < c.ratio) {
 				c.peer, c.ratio = peer, ratio
 			}
 		}
