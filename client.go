@@ -35,6 +35,7 @@ type Client struct {
 	claims   map[string]*claim // by id
 	schedule schedule
 	outbox   outbox
+	progress progress
 	shut     bool // Close is past waiting for claims, and the driver takes no more calls
 }
 

@@ -235,3 +235,34 @@ func TestEndedAcquiresLeaveNothingInTheProcess(t *testing.T) {
 		w.ok(long.Err())
 	})
 }
+
+// Repeating the steps that are merely queued would ask more of the store than
+// it has, and it would never catch up.
+func TestBacklogDoesNotSnowball(t *testing.T) {
+	const leases, perStep = 450, 10 * time.Millisecond // renewals take nine tenths of the store
+	simulate(t, func(w *world) {
+		backlog := make(chan func(), 100*leases)
+		go func() {
+			for step := range backlog {
+				time.Sleep(perStep)
+				step()
+			}
+		}()
+		w.Cleanup(func() {
+			close(backlog)
+			time.Sleep(100 * leases * perStep)
+		})
+		w.store = tamper(w.store, func(d seam.Driver, s *seam.Step) { backlog <- func() { d.Submit(s) } })
+		a := w.process()
+		var outcomes []<-chan outcome
+		for i := range leases {
+			outcomes = append(outcomes, w.queue(w.ctx, a.Mutex(strconv.Itoa(i))))
+		}
+		time.Sleep(10 * ttl)
+		for _, done := range outcomes {
+			got := <-done
+			w.ok(got.err)
+			w.ok(got.lease.Err())
+		}
+	})
+}

@@ -47,6 +47,27 @@ type step struct {
 
 func (s *step) joins() bool { return s.Op == seam.Join || s.Op == seam.Try }
 
+// progress tells a step that hangs from one that stands in a moving backlog.
+// Repeating the second kind would make the backlog grow for ever.
+type progress struct {
+	answered time.Time // when the store last answered any step
+	newest   time.Time // when the newest step that it has answered was sent
+}
+
+func (p *progress) note(now time.Time, s *step) {
+	if p.answered = now; s.sent.After(p.newest) {
+		p.newest = s.sent
+	}
+}
+
+// silence returns how long the step has gone with no sign that its turn will come.
+func (p *progress) silence(now time.Time, s *step) time.Duration {
+	if overtaken := p.newest.After(s.sent); overtaken || p.answered.Before(s.sent) {
+		return now.Sub(s.sent)
+	}
+	return now.Sub(p.answered)
+}
+
 // outbox holds steps until the client's mutex is released, as a driver may
 // answer from within Submit.
 type outbox struct{ first, last *step }
@@ -90,11 +111,12 @@ func (s *step) done(res seam.Result, err error) {
 	k := s.claim
 	now := k.client.lock()
 	defer k.client.unlock()
+	if err == nil {
+		k.client.progress.note(now, s)
+		err = s.check(res)
+	}
 	if k.phase == finished {
 		return
-	}
-	if err == nil {
-		err = s.check(res)
 	}
 	latest := k.flight == s
 	if latest {
@@ -154,7 +176,7 @@ func (s *step) check(res seam.Result) error {
 
 // checkOverdue stops waiting for a step that hangs, so that it is sent again.
 func (k *claim) checkOverdue(now time.Time) {
-	if s := k.flight; s != nil && now.Sub(s.sent) >= overdue(k.ttl) {
+	if s := k.flight; s != nil && k.client.progress.silence(now, s) >= overdue(k.ttl) {
 		k.flight = nil
 		k.failed(now, s, errNoAnswer)
 	}
