@@ -167,6 +167,8 @@ func (d *driver) create(ctx context.Context, conn *sql.Conn) error {
 
 // query calls scan on each row of a statement whose only values are literals.
 func (d *driver) query(ctx context.Context, conn *sql.Conn, statement string, scan func(*sql.Rows) error) error {
+	ctx, stop := withGrace(ctx)
+	defer stop()
 	rows, err := d.dialect.Query(ctx, conn, d.settings.SQL(statement))
 	if err != nil {
 		return err
@@ -179,6 +181,21 @@ func (d *driver) query(ctx context.Context, conn *sql.Conn, statement string, sc
 		}
 	}
 	return rows.Err()
+}
+
+// withGrace returns a context for a statement that ends a second after ctx. To
+// cancel a statement costs the pool its connection, and pgx then sends a cancel
+// request, which can crash older releases of PgBouncer.
+func withGrace(ctx context.Context) (_ context.Context, stop func()) {
+	if ctx.Err() != nil {
+		return ctx, func() {} // the statement will not be sent
+	}
+	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unwatch := context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })
+	return graced, func() {
+		unwatch()
+		cancel()
+	}
 }
 
 // sleep reports whether the time passed before ctx ended.

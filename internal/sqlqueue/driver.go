@@ -86,6 +86,8 @@ func (d *driver) apply(ctx context.Context, steps ...Step) (outcome Outcome, err
 }
 
 func (d *driver) applyOn(ctx context.Context, conn *sql.Conn, steps []Step) (Outcome, error) {
+	ctx, stop := withGrace(ctx)
+	defer stop()
 	outcome, err := d.dialect.Apply(ctx, conn, d.client, steps)
 	if err != nil {
 		return Outcome{}, err

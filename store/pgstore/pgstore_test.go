@@ -67,6 +67,11 @@ func TestPostgres(t *testing.T) {
 
 func throughPgBouncer(t *testing.T, server *testserver.Postgres) {
 	bouncer := testserver.StartPgBouncer(t, server, "default_pool_size=2", "max_client_conn=500")
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(bouncer.Process.Log())
+		}
+	})
 	shared := bouncer.Reach(server.NewDatabase(t))
 	newSite := func(*testing.T) sqltest.Site {
 		prefix := "t_" + strings.ToLower(rand.Text()) + "_"

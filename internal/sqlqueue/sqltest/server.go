@@ -2,6 +2,7 @@ package sqltest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -19,6 +20,7 @@ func RunServer(t *testing.T, newSite func(*testing.T) Site) {
 	run(t, newSite, map[string]func(*testing.T, Site){
 		"FrozenClientBlocksNoNamePastItsTTL":        frozenClientBlocksNoNamePastItsTTL,
 		"AStepIsOneRoundTrip":                       aStepIsOneRoundTrip,
+		"CancelledCallKeepsItsConnection":           cancelledCallKeepsItsConnection,
 		"WaitersShareOnePoll":                       waitersShareOnePoll,
 		"BusyLeavesTheApplicationsTransactionAlone": busyLeavesTheApplicationsTransactionAlone,
 	})
@@ -76,6 +78,24 @@ func aStepIsOneRoundTrip(t *testing.T, s Site) {
 	}
 	if fewest != 3 {
 		t.Errorf("three steps took %d requests", fewest)
+	}
+}
+
+func cancelledCallKeepsItsConnection(t *testing.T, s Site) {
+	link := Link(t)
+	db := s.Open(t, link)
+	driver := Driver(t, s.New(db))
+	Must(t, driver.Ping(Context(t)))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	link.Intercept(func(request []byte) faultproxy.Action {
+		if bytes.Contains(request, []byte("baton_claims")) {
+			cancel()
+		}
+		return faultproxy.Pass
+	})
+	if _, err := driver.Read(ctx, "job"); err != nil || ctx.Err() == nil || db.Stats().Idle != 1 {
+		t.Errorf("got %v and %d idle connections, want the read to finish", err, db.Stats().Idle)
 	}
 }
 
