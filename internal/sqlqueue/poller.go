@@ -51,13 +51,14 @@ func (d *driver) watch(ctx context.Context) {
 func (d *driver) pollWhileWaiting(ctx context.Context, recheck <-chan struct{}) {
 	timer := time.NewTimer(linger)
 	defer timer.Stop()
+	var rest time.Duration // the least pause, after a poll that was slow
 	for last := time.Now(); ; {
 		plan := d.waiters.plan()
 		idle := plan.pause == 0
 		if idle {
 			timer.Reset(linger)
 		} else {
-			timer.Reset(plan.pause - time.Since(last))
+			timer.Reset(max(plan.pause, rest) - time.Since(last))
 		}
 		select {
 		case <-ctx.Done():
@@ -76,12 +77,15 @@ func (d *driver) pollWhileWaiting(ctx context.Context, recheck <-chan struct{}) 
 		if d.waiters.plan().pause == 0 {
 			continue
 		}
+		start := time.Now()
 		// The waiters' own steps report a store that fails.
 		if err := d.poll(ctx, plan.name); err != nil {
 			d.env.Log.Debug("a poll for grants failed", "error", err)
 			sleep(ctx, farPoll)
 		}
+		// Where polls are slow, a crowd of pollers would starve the holder.
 		last = time.Now()
+		rest = min(8*(last.Sub(start)-fastestPoll), backupPoll)
 	}
 }
 
