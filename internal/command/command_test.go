@@ -81,6 +81,25 @@ func TestBadUsageExits64AndSaysWhy(t *testing.T) {
 	}
 }
 
+func TestMisplacedURLIsReportedWithoutItsPassword(t *testing.T) {
+	t.Setenv("BATON_STORE", "mem:")
+	for _, url := range []string{"redis://:hunter2@cache", "mysql://app:a@hunter2@cache/db", "postgres://cache/db?sslpassword=hunter2&password=hunter2"} {
+		for _, args := range [][]string{
+			{"doctor", url},
+			{url, "list"},
+			{"list", "--store " + url},
+			{"run", "x", url},
+			{"run", "-w", "--store=" + url, "x", "go"},
+			{"run", "--store", "redlock:" + url, url, url, "x", "--", "go"},
+			{"cron", "x", url, "go"},
+		} {
+			if code, _, stderr := invoke(args...); code == 0 || strings.Contains(stderr, "hunter2") || !strings.Contains(stderr, "cache") {
+				t.Errorf("%q: exit %d, stderr %q", args, code, stderr)
+			}
+		}
+	}
+}
+
 func TestOnceAndCronHaveNoDefaultStore(t *testing.T) {
 	t.Setenv("BATON_STORE", "")
 	for _, line := range []string{"once --every 1h x -- go", "cron x @daily -- go"} {

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -99,12 +100,24 @@ func (a *app) report(cmd *cobra.Command, err error) {
 	}
 	for line := range strings.Lines(strings.ReplaceAll(err.Error(), "\t", "  ")) {
 		if line = strings.TrimSuffix(line, "\n"); line != "" {
-			a.say("%s", strings.TrimPrefix(line, "baton: "))
+			a.say("%s", withoutPasswords(strings.TrimPrefix(line, "baton: ")))
 		}
 	}
 	if chosen && exitCode(err) == exitUsage {
 		a.say("see '%s --help'", cmd.CommandPath())
 	}
+}
+
+var (
+	urlUser     = regexp.MustCompile(`://\S*@`)
+	urlPassword = regexp.MustCompile(`(?i)([?&]\w*password=)[^&\s"]*`)
+)
+
+// withoutPasswords hides the credentials of URLs. An error quotes the word that
+// it refuses, and that is a store's URL when --store or a quote is forgotten.
+func withoutPasswords(text string) string {
+	text = urlUser.ReplaceAllLiteralString(text, "://USER:PASSWORD@") // as the errors that give a URL's form have it
+	return urlPassword.ReplaceAllString(text, "${1}PASSWORD")
 }
 
 // explainFlagError leaves out the rest of a word with an unknown letter, which
