@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // a container often has no zone files
@@ -13,7 +14,10 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-var fieldNames = []string{"second", "minute", "hour", "day of month", "month", "day of week"}
+var (
+	fieldNames = []string{"second", "minute", "hour", "day of month", "month", "day of week"}
+	dayNames   = []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}
+)
 
 // Parse reads a schedule. Its errors match [baton.ErrInvalid], and name the
 // field that is at fault. A schedule that never fires is an error too.
@@ -101,14 +105,28 @@ func parseSpec(spec string) (*cron.SpecSchedule, error) {
 	return parsed.(*cron.SpecSchedule), nil
 }
 
-// sundayAsZero rewrites day 7, which crontabs take and the parser does not.
+// sundayAsZero spells out the days of each item that ends on day 7. Crontabs
+// take Sunday as the end of a week, and the parser only as its start.
 func sundayAsZero(field string) string {
-	items := strings.Split(field, ",")
-	for i, item := range items {
-		if item == "7" {
-			items[i] = "0"
-		} else if from, ok := strings.CutSuffix(item, "-7"); ok {
-			items[i] = from + "-6,0"
+	var items []string
+	for item := range strings.SplitSeq(strings.ToLower(field), ",") {
+		span, stepText, stepped := strings.Cut(item, "/")
+		from, to, _ := strings.Cut(span, "-")
+		first, err := strconv.Atoi(from)
+		if err != nil {
+			first = slices.Index(dayNames, from)
+		}
+		step := 1
+		if stepped {
+			step, _ = strconv.Atoi(stepText)
+		}
+		endsOn7 := span == "7" || to == "7" || to == "sun" && first > 0
+		if !endsOn7 || first < 0 || first > 7 || step < 1 {
+			items = append(items, item) // for the parser to take or refuse
+			continue
+		}
+		for weekday := first; weekday <= 7; weekday += min(step, 8) {
+			items = append(items, strconv.Itoa(weekday%7))
 		}
 	}
 	return strings.Join(items, ",")
