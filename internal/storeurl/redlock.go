@@ -1,14 +1,12 @@
 package storeurl
 
 import (
-	"context"
 	"errors"
 	"io"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -37,11 +35,7 @@ func openRedlock(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 		}
 		clients = append(clients, client)
 	}
-	store := redlock.New(clients, opts...)
-	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
-		driver, err := seam.Open(store, env)
-		return briefClose{driver}, err
-	}), clients, nil
+	return redlock.New(clients, opts...), clients, nil
 }
 
 func redlockNodes(list string) (nodes []*address, err error) {
@@ -129,14 +123,4 @@ func (clients redisClients) Close() error {
 		errs = append(errs, client.Close())
 	}
 	return errors.Join(errs...)
-}
-
-// briefClose does not wait out the calls to a silent node: closing the clients,
-// which follows, ends them.
-type briefClose struct{ seam.Driver }
-
-func (b briefClose) Close(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
-	defer cancel()
-	return b.Driver.Close(ctx)
 }

@@ -37,6 +37,7 @@ func ask[T any](ctx context.Context, d *driver, enough int, call func(context.Co
 			ctx, cancel := context.WithTimeout(d.life, timeout)
 			defer cancel()
 			value, err := call(ctx, i)
+			d.nodes[i].answering.Store(err == nil)
 			arrivals <- arrival{i, value, err}
 		})
 		if !started {

@@ -80,10 +80,10 @@ func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 		a.proposed = token
 		ballot := a.withToken(token)
 		for i, n := range d.nodes {
-			n.Submit(&seam.Step{Op: op, Claim: ballot, Deadline: deadline, Done: func(result seam.Result, err error) {
+			n.change(op, ballot, deadline, func(result seam.Result, err error) {
 				a.voted(i, result)
 				r.record(i, result, err)
-			}})
+			})
 		}
 	})
 	r.start(deadline)
@@ -222,9 +222,7 @@ func (a *attempt) spread() {
 			continue
 		}
 		c, deadline := a.withToken(a.token), time.Now().Add(a.timeout)
-		n.Submit(&seam.Step{Op: redisnode.Vote, Claim: c, Deadline: deadline, Done: func(result seam.Result, _ error) {
-			a.voted(i, result)
-		}})
+		n.change(redisnode.Vote, c, deadline, func(result seam.Result, _ error) { a.voted(i, result) })
 		n.Submit(&seam.Step{Op: redisnode.Settle, Claim: c, Deadline: deadline, Done: func(seam.Result, error) {}})
 	}
 }

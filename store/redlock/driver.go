@@ -3,6 +3,7 @@ package redlock
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,13 +14,25 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// flushWait is how long Close lets releases reach the slower nodes.
-const flushWait = 200 * time.Millisecond
+// silentWait is how long Close waits for a node that has not been answering.
+const silentWait = 200 * time.Millisecond
 
 type node struct {
 	*redisnode.Node
-	label  string       // for messages
-	sweeps atomic.Int32 // removals that wait to be repeated
+	label     string       // for messages
+	answering atomic.Bool  // whether its latest call succeeded
+	changes   atomic.Int32 // votes and Leaves that are under way
+	sweeps    atomic.Int32 // Leaves that wait to be repeated
+}
+
+// change submits a vote or a Leave, which Close then waits for.
+func (n *node) change(op seam.Op, claim *seam.Claim, deadline time.Time, done func(seam.Result, error)) {
+	n.changes.Add(1)
+	n.Submit(&seam.Step{Op: op, Claim: claim, Deadline: deadline, Done: func(result seam.Result, err error) {
+		n.answering.Store(err == nil)
+		done(result, err)
+		n.changes.Add(-1)
+	}})
 }
 
 type driver struct {
@@ -37,8 +50,6 @@ type driver struct {
 	mu      sync.Mutex
 	lines   map[string]*line
 	vetting vetting
-	leaves  int           // sent to nodes, and not yet answered
-	flushed chan struct{} // set by Close, and closed when leaves is 0
 }
 
 func open(env seam.Env, clients []redis.UniversalClient, cfg config) (seam.Driver, error) {
@@ -79,19 +90,15 @@ func (d *driver) Submit(step *seam.Step) {
 }
 
 func (d *driver) Close(ctx context.Context) error {
-	flushed := make(chan struct{})
+	d.flush(ctx)
 	d.mu.Lock()
 	d.end()
-	if d.leaves == 0 {
-		close(flushed)
-	} else {
-		d.flushed = flushed
-	}
 	d.mu.Unlock()
-	select {
-	case <-flushed:
-	case <-time.After(flushWait):
-	case <-ctx.Done():
+	if slices.ContainsFunc(d.nodes, func(n *node) bool { return !n.answering.Load() }) {
+		// go-redis cannot cancel a read. It ends with its timeout, or its client.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, silentWait)
+		defer cancel()
 	}
 	var wg sync.WaitGroup
 	for _, n := range d.nodes {
@@ -102,11 +109,18 @@ func (d *driver) Close(ctx context.Context) error {
 	return nil
 }
 
-func (d *driver) countLeaves(delta int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.leaves += delta; d.leaves == 0 && d.flushed != nil {
-		close(d.flushed)
-		d.flushed = nil
+// flush lets releases reach the slower nodes. A release returns at a majority,
+// and what a process leaves on the others blocks them for a TTL.
+func (d *driver) flush(ctx context.Context) {
+	start := time.Now()
+	owed := func(n *node) bool {
+		return n.changes.Load()+n.sweeps.Load() > 0 && (n.answering.Load() || time.Since(start) < silentWait)
+	}
+	for slices.ContainsFunc(d.nodes, owed) {
+		select {
+		case <-time.After(time.Millisecond):
+		case <-ctx.Done():
+			return
+		}
 	}
 }

@@ -238,14 +238,24 @@ func TestRollingRestartWithNoDataNeverGivesTwoHolders(t *testing.T) {
 			}
 		})
 	}
-	for range 2 {
-		before := granted()
-		rt.Eventually(t, "there is a new holder", func() bool { return granted() > before })
-		for _, server := range nodes.Servers {
-			server.Restart()
-		}
+	held := func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return len(leases) > 0 && leases[len(leases)-1].Err() == nil
 	}
-	rt.Eventually(t, "the name is granted again", func() bool { return granted() >= 3 })
+	rt.Eventually(t, "there is a holder", held)
+	for _, server := range nodes.Servers {
+		server.Restart() // a holder outlasts these if they are slow
+	}
+	rt.Eventually(t, "there is a holder again", held)
+	for _, server := range nodes.Servers {
+		server.Kill()
+	}
+	before := granted()
+	for _, server := range nodes.Servers {
+		server.Restart()
+	}
+	rt.Eventually(t, "the name is granted anew", func() bool { return granted() > before })
 }
 
 func TestReleaseWakesWaitersAndOnlyTheFirstContends(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/faultproxy"
 	rt "github.com/baton/baton/internal/redisnode/redistest"
 	"github.com/baton/baton/internal/storeurl"
 	"github.com/baton/baton/internal/testserver"
@@ -103,5 +104,28 @@ func TestFormat1IsReadAndUsed(t *testing.T) {
 	}
 	if got := p.Hold("job").Token(); got <= token {
 		t.Fatalf("token %d follows token %d", got, token)
+	}
+}
+
+func TestCloseLetsAReleaseReachASlowNode(t *testing.T) {
+	t.Parallel()
+	nodes := testserver.StartRedlock(t, 3)
+	slow := nodes.Servers[2]
+	link := faultproxy.New()
+	t.Cleanup(link.Close)
+	addr, err := link.Addr(slow.Addr)
+	rt.OK(t, err)
+	p := rt.Open(t, "redlock://"+nodes.Servers[0].Addr+","+nodes.Servers[1].Addr+","+addr+unguarded)
+	free := block("other", nodes.Servers[0])
+	rt.OK(t, p.Try("other")) // which needs an answer from the slow node
+	free()
+	lease := p.Hold("job")
+	rt.Eventually(t, "every node has the claim", func() bool { return holders(t, "job", nodes.Servers) == 3 })
+
+	link.Delay(faultproxy.Requests, 700*time.Millisecond)
+	rt.OK(t, lease.Release(t.Context()))
+	rt.OK(t, p.Close())
+	if n := holders(t, "job", nodes.Servers); n > 0 {
+		t.Fatalf("%d nodes still have the claim", n)
 	}
 }

@@ -67,8 +67,7 @@ func (a *attempt) send(i int, expiry time.Time, r *round) {
 	a.mu.Lock()
 	before := a.seats[i]
 	a.mu.Unlock()
-	a.d.countLeaves(1)
-	a.d.nodes[i].Submit(&seam.Step{Op: seam.Leave, Claim: &a.stored, Deadline: time.Now().Add(a.timeout), Done: func(result seam.Result, err error) {
+	a.d.nodes[i].change(seam.Leave, &a.stored, time.Now().Add(a.timeout), func(result seam.Result, err error) {
 		a.mu.Lock()
 		again := a.seats[i].left(before, result.State) && !seam.IsPermanent(err)
 		a.mu.Unlock()
@@ -78,8 +77,7 @@ func (a *attempt) send(i int, expiry time.Time, r *round) {
 		if r != nil {
 			r.record(i, result, err)
 		}
-		a.d.countLeaves(-1)
-	}})
+	})
 }
 
 func (a *attempt) sweep(i int, expiry time.Time) {
@@ -89,7 +87,7 @@ func (a *attempt) sweep(i int, expiry time.Time) {
 		return
 	}
 	time.AfterFunc(sweepEvery, func() {
-		sweeps.Add(-1)
+		defer sweeps.Add(-1)
 		if a.d.life.Err() == nil {
 			a.leave(i, expiry)
 		}
