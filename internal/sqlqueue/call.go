@@ -126,7 +126,7 @@ func (d *driver) explain(err error) error {
 // setUp checks the schema on first use, and creates it if there is none. It
 // takes no lock, so that a stuck connection holds up no other.
 func (d *driver) setUp(ctx context.Context, conn *sql.Conn) error {
-	if err := d.dialect.Check(conn); err != nil {
+	if err := d.dialect.Check(ctx, conn); err != nil {
 		return err
 	}
 	err := d.checkVersion(ctx, conn)

@@ -37,7 +37,7 @@ const (
 type Dialect interface {
 	// Check refuses a connection on which locking cannot work. It precedes the
 	// first statement.
-	Check(conn *sql.Conn) error
+	Check(ctx context.Context, conn *sql.Conn) error
 
 	// Create makes whatever is missing of the schema. Many may call it at once.
 	Create(ctx context.Context, conn *sql.Conn) error
@@ -45,7 +45,7 @@ type Dialect interface {
 	// Apply takes the steps in order, in one transaction, for the client.
 	Apply(ctx context.Context, conn *sql.Conn, client string, steps []Step) (Outcome, error)
 
-	// Query runs a statement that has no parameters, in one round trip.
+	// Query runs a statement that has no parameters, and sees only what is committed.
 	Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error)
 
 	// Bytes returns the literal for a binary string.

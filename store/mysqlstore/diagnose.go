@@ -53,7 +53,7 @@ var risks = []struct {
 }
 
 func (d dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, error) {
-	v, err := readVariables(ctx, conn)
+	v, err := readVariables(ctx, conn, "")
 	if err != nil {
 		return seam.Diagnosis{}, err
 	}
@@ -80,8 +80,8 @@ func (d dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, 
 	return diagnosis, nil
 }
 
-func readVariables(ctx context.Context, conn *sql.Conn) (variables, error) {
-	rows, err := conn.QueryContext(ctx, "SHOW VARIABLES")
+func readVariables(ctx context.Context, conn *sql.Conn, where string) (variables, error) {
+	rows, err := conn.QueryContext(ctx, "SHOW VARIABLES "+where)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package mysqlstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -10,9 +11,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/sqlqueue"
 )
 
@@ -22,9 +25,28 @@ var schema string
 // shards is the number of rows that lock names; see the schema.
 const shards = 16
 
-type dialect struct{ settings sqlqueue.Settings }
+const needsAutocommit = "the pool's connections must have autocommit on"
 
-func (dialect) Check(*sql.Conn) error { return nil }
+type dialect struct {
+	settings sqlqueue.Settings
+	dirty    *atomic.Bool // the pool's sessions read what is not committed
+}
+
+// Check refuses a session without autocommit, in which a read would leave a
+// transaction open and a plain write would never commit.
+func (d dialect) Check(ctx context.Context, conn *sql.Conn) error {
+	v, err := readVariables(ctx, conn, "WHERE Variable_name IN ('autocommit', 'transaction_isolation', 'tx_isolation')")
+	if err != nil {
+		return err
+	}
+	if !v.on("autocommit") {
+		return seam.Permanent(errors.New(needsAutocommit))
+	}
+	if cmp.Or(v["transaction_isolation"], v["tx_isolation"]) == "READ-UNCOMMITTED" {
+		d.dirty.Store(true)
+	}
+	return nil
+}
 
 func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	const procedureExists = 1304
@@ -50,10 +72,18 @@ func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps
 	// Parameters would cost a round trip to prepare the statement.
 	statement := fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, '%s', x'%x')", d.settings.Prefix, client, low, high, bulk(steps), encoded)
 	var reply []byte
-	if err := conn.QueryRowContext(ctx, statement).Scan(&reply); err != nil {
-		return sqlqueue.Outcome{}, err
+	var outcome sqlqueue.Outcome
+	if err = conn.QueryRowContext(ctx, statement).Scan(&reply); err == nil {
+		outcome, err = sqlqueue.ParseOutcome(reply, len(steps))
 	}
-	return sqlqueue.ParseOutcome(reply, len(steps))
+	// On MySQL a killed call skips the procedure's handler, and keeps its shards
+	// locked. And under completion_type = CHAIN, a rollback begins a transaction.
+	if err != nil {
+		if _, undoErr := conn.ExecContext(ctx, "ROLLBACK AND NO CHAIN NO RELEASE"); undoErr != nil {
+			sqlqueue.Discard(conn)
+		}
+	}
+	return outcome, err
 }
 
 // bulk marks the steps that the procedure may take out of order; see the schema.
@@ -75,7 +105,12 @@ func bulk(steps []sqlqueue.Step) []byte {
 	return letters
 }
 
-func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
+func (d dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
+	if d.dirty.Load() { // a grant or a mark may yet be rolled back; this lasts for one statement
+		if _, err := conn.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+			return nil, err
+		}
+	}
 	return conn.QueryContext(ctx, statement)
 }
 
@@ -98,7 +133,7 @@ func (dialect) Advice(err error) string {
 	case 1064:
 		return "Baton needs MySQL 8.0 or MariaDB 10.6, or later"
 	case 1568:
-		return "the pool's connections must have autocommit on"
+		return needsAutocommit
 	case 1665:
 		return "set binlog_format = ROW"
 	}

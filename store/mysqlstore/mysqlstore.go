@@ -3,6 +3,7 @@ package mysqlstore
 
 import (
 	"database/sql"
+	"sync/atomic"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/sqlqueue"
@@ -23,5 +24,5 @@ func WithPrefix(prefix string) Option {
 // and never closes db. Holding and waiting keep no connection.
 func New(db *sql.DB, opts ...Option) baton.Store {
 	settings := sqlqueue.NewSettings(opts)
-	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{settings} })
+	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{settings, new(atomic.Bool)} })
 }

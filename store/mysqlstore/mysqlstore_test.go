@@ -2,7 +2,6 @@ package mysqlstore_test
 
 import (
 	"database/sql"
-	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -43,14 +42,17 @@ func TestMySQL(t *testing.T) {
 	t.Run("DiagnosisNamesWeakDurability", func(t *testing.T) { diagnosisNamesWeakDurability(t, newSite(t)) })
 
 	for name, test := range map[string]func(*testing.T, testserver.Database){
-		"URLs":                             sqltest.URLs,
-		"SessionSettingsChangeNothing":     sessionSettingsChangeNothing,
-		"AutocommitOffIsRefused":           autocommitOffIsRefused,
-		"TimeZonesChangeNothing":           timeZonesChangeNothing,
-		"IdleTimeoutEndsNoLease":           idleTimeoutEndsNoLease,
-		"ClockIsReadAfterTheWait":          clockIsReadAfterTheWait,
-		"PublishedSchemaServesALesserUser": publishedSchemaServesALesserUser,
-		"Version1IsReadAndUsed":            version1IsReadAndUsed,
+		"URLs":                              sqltest.URLs,
+		"SessionSettingsChangeNothing":      sessionSettingsChangeNothing,
+		"AutocommitOffIsRefusedByEveryCall": autocommitOffIsRefusedByEveryCall,
+		"KilledCallLeavesNoTransaction":     killedCallLeavesNoTransaction,
+		"RefusedCallChainsNoTransaction":    refusedCallChainsNoTransaction,
+		"UncommittedGrantIsNoGrant":         uncommittedGrantIsNoGrant,
+		"TimeZonesChangeNothing":            timeZonesChangeNothing,
+		"IdleTimeoutEndsNoLease":            idleTimeoutEndsNoLease,
+		"ClockIsReadAfterTheWait":           clockIsReadAfterTheWait,
+		"PublishedSchemaServesALesserUser":  publishedSchemaServesALesserUser,
+		"Version1IsReadAndUsed":             version1IsReadAndUsed,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -82,23 +84,10 @@ func diagnosisNamesWeakDurability(t *testing.T, site sqltest.Site) {
 }
 
 func sessionSettingsChangeNothing(t *testing.T, db testserver.Database) {
-	isolation := "transaction_isolation"
-	if sqltest.Number(t, db.Open(t), "SELECT VERSION() LIKE '10.%MariaDB%'") == 1 {
-		isolation = "tx_isolation"
-	}
-	site := sqltest.On(db, newStore, isolation+"='SERIALIZABLE'", "sql_mode='ANSI,NO_BACKSLASH_ESCAPES'", "charset=latin1",
+	site := sqltest.On(db, newStore, isolation(t, db, "SERIALIZABLE"), "sql_mode='ANSI,NO_BACKSLASH_ESCAPES'", "charset=latin1",
 		"clientFoundRows=true", "parseTime=true")
 	sqltest.NoConflictSurfaces(t, site)
 	sqltest.Contend(t, []*baton.Client{site.Client(t), site.Client(t), site.Client(t)}, 4, 5, nil)
-}
-
-func autocommitOffIsRefused(t *testing.T, db testserver.Database) {
-	pool := db.Open(t, "autocommit=0")
-	_, err := sqltest.Client(t, newStore(pool)).Mutex("job").Acquire(sqltest.Context(t))
-	if err == nil || errors.Is(err, baton.ErrUnavailable) || !strings.Contains(err.Error(), "autocommit") {
-		t.Errorf("got %v, want a refusal that names autocommit", err)
-	}
-	sqltest.Hold(t, sqltest.On(db, newStore).Client(t).Mutex("job")) // it left no transaction in the way
 }
 
 func timeZonesChangeNothing(t *testing.T, db testserver.Database) {

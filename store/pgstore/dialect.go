@@ -28,7 +28,7 @@ type dialect struct {
 	settings sqlqueue.Settings
 }
 
-func (dialect) Check(*sql.Conn) error { return nil }
+func (dialect) Check(context.Context, *sql.Conn) error { return nil }
 
 func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	// The statements are one transaction. IF NOT EXISTS does not see what

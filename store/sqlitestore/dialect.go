@@ -30,7 +30,7 @@ type dialect struct {
 
 // Check refuses a file that cannot be written. SQLite would open it for
 // reading, and leave a log beside it that nobody can write either.
-func (dialect) Check(conn *sql.Conn) error {
+func (dialect) Check(_ context.Context, conn *sql.Conn) error {
 	return conn.Raw(func(raw any) error {
 		if file, ok := raw.(interface{ IsReadOnly(string) (bool, error) }); ok {
 			if readOnly, _ := file.IsReadOnly("main"); readOnly { // "main" always exists
