@@ -169,7 +169,7 @@ func (q *Queue) Close(ctx context.Context) {
 	}
 	q.mu.Unlock()
 	Fail(unsent, seam.ErrDriverClosed)
-	Wait(ctx, &q.wg)
+	seam.Wait(ctx, &q.wg)
 }
 
 // Fail ends each of the steps with err.
@@ -178,6 +178,3 @@ func Fail(steps []*seam.Step, err error) {
 		s.Done(seam.Result{}, err)
 	}
 }
-
-// Wait is [seam.Wait].
-func Wait(ctx context.Context, wg *sync.WaitGroup) { seam.Wait(ctx, wg) }

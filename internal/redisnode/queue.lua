@@ -226,12 +226,11 @@ local function defineQueue()
     return {state, ahead, expiry + 1, guarded}
   end
 
-  local function standing(claim, guarded)
+  local function standing(claim, guarded, trusted)
     if claim.token == '0' then
       return notYet(WAITING, call('ZLEXCOUNT', queue, '[w', '(w' .. claim.place), guarded)
     end
-    -- A grant from before the restart has been remembered, and stands.
-    if guarded > 0 and tonumber(claim.since) >= started then
+    if guarded > 0 and not trusted then
       return {WAITING, 0, 0, guarded}
     end
     return tonumber(claim.token)
@@ -276,7 +275,10 @@ local function defineQueue()
       elseif op ~= 'poll' then
         extend(claim, ttl)
       end
-      return standing(claim, guarded)
+      -- The guard holds back a grant unless its client has been given it, or
+      -- it is of a kind that no guard lets through. Its age would prove nothing,
+      -- as it may date from the guard of an earlier restart.
+      return standing(claim, guarded, claim.token == token or op == 'try' or ARGV[2] == '')
     elseif op == 'renew' or op == 'poll' or op == 'settle' then
       return GONE
     end
@@ -289,6 +291,11 @@ local function defineQueue()
     lock, queue, changed = lockKey, queueKey, false
     readClock()
     readLock()
+    if kind == 'shared' and not first('h') then
+      -- The queue key was evicted. Its holders have not been told, and can no
+      -- longer be counted down, so the lock key is left to expire.
+      kind, count, weight = 'foreign', 0, 0
+    end
     local expired = pad(now + 1)
     dropAll('e', expired)
     -- Shared holders last only as long as the lock key stands for them.

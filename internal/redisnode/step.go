@@ -21,8 +21,22 @@ const (
 	Settle
 )
 
-// Token is the token that a Redlock step proposes or settles on.
+// Token is the Data of a claim: the token that a Redlock step proposes or
+// settles on, or else the one that the restart guard has let through.
 type Token int64
+
+// holdsBack reports whether the restart guard can hold back a stored grant.
+// Steps then write the Data of their claims, under mu.
+func (n *Node) holdsBack() bool { return n.cfg.Guard != 0 && n.cfg.Freed == nil }
+
+func (n *Node) tokenOf(c *seam.Claim) Token {
+	if n.holdsBack() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+	}
+	token, _ := c.Data.(Token)
+	return token
+}
 
 // The answers of steps.lua that are not tokens.
 const (
@@ -92,7 +106,7 @@ func (n *Node) stepsCall(ctx context.Context, steps []*seam.Step) *call {
 func (n *Node) appendStep(args []any, step *seam.Step) []any {
 	c := step.Claim
 	id, ttl := &c.ID, c.TTL.Milliseconds()
-	token, _ := c.Data.(Token)
+	token := n.tokenOf(c)
 	switch {
 	case step.Op == seam.Leave:
 		return append(args, "leave", id, "", "", "")
@@ -107,9 +121,9 @@ func (n *Node) appendStep(args []any, step *seam.Step) []any {
 	case step.Op == Settle:
 		return append(args, "settle", id, ttl, "", int64(token))
 	case n.extends(step.Op):
-		return append(args, "renew", id, ttl, "", "")
+		return append(args, "renew", id, ttl, "", int64(token))
 	}
-	return append(args, "poll", id, ttl, "", "")
+	return append(args, "poll", id, ttl, "", int64(token))
 }
 
 // extends reports whether an op restarts the TTL. With replicas a Poll does:
@@ -133,6 +147,11 @@ func (n *Node) finish(server redis.UniversalClient, step *seam.Step, answer any,
 		if step.Op == seam.Leave && step.Again {
 			result.State = seam.Left
 		}
+	}
+	if result.State == seam.Held && n.holdsBack() {
+		n.mu.Lock()
+		step.Claim.Data = Token(result.Token)
+		n.mu.Unlock()
 	}
 	step.Done(result, n.fail(server, err))
 	if result.State == seam.Waiting || result.State == seam.Busy && step.Op == Bid {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/baton/baton/internal/batch"
+	"github.com/baton/baton/internal/seam"
 )
 
 const (
@@ -48,7 +48,7 @@ func (l *listener) start() {
 func (l *listener) close(ctx context.Context) {
 	l.once.Do(func() {})
 	l.stop()
-	batch.Wait(ctx, &l.wg)
+	seam.Wait(ctx, &l.wg)
 }
 
 func (l *listener) run(ctx context.Context) {

@@ -85,10 +85,18 @@ func (r *Redis) primaryOf(key string) (addr string, err error) {
 	if err != nil {
 		return "", err
 	}
-	ranges, err := r.Client.ClusterSlots(ctx).Result() //nolint:staticcheck // CLUSTER SHARDS shows a failed primary beside its successor
-	for _, span := range ranges {
-		if span.Start <= int(slot) && int(slot) <= span.End {
-			return span.Nodes[0].Addr, nil
+	// CLUSTER SHARDS would show a failed primary beside its successor.
+	nodes, err := r.Client.ClusterNodes(ctx).Result()
+	for line := range strings.Lines(nodes) {
+		const address, firstSpan = 1, 8
+		fields := strings.Fields(line)
+		for _, span := range fields[min(firstSpan, len(fields)):] {
+			var from, to int64
+			// A span is FROM-TO or one slot; a migration, in brackets, scans as neither.
+			if n, _ := fmt.Sscanf(span, "%d-%d", &from, &to); n > 0 && from <= slot && slot <= max(from, to) {
+				addr, _, _ = strings.Cut(fields[address], "@")
+				return addr, nil
+			}
 		}
 	}
 	return "", err

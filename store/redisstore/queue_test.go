@@ -17,8 +17,8 @@ import (
 )
 
 // bare returns a driver with no core, so that nothing renews its claims.
-func bare(t *testing.T, server *testserver.Redis) seam.Driver {
-	driver, err := seam.Open(redisstore.New(server.Client), seam.Env{
+func bare(t *testing.T, server *testserver.Redis, opts ...redisstore.Option) seam.Driver {
+	driver, err := seam.Open(redisstore.New(server.Client, opts...), seam.Env{
 		Log: slog.New(slog.DiscardHandler), Wake: func(string, int64) {}, WakeAll: func() {},
 	})
 	rt.OK(t, err)

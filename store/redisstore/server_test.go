@@ -153,7 +153,6 @@ func TestRestartGuardHoldsBackHandOversButNotRememberedHolders(t *testing.T) {
 	server := testserver.StartRedis(t, "appendonly yes", "appendfsync always")
 	guarded := rt.Open(t, server.URL+"?restart_guard=5s")
 	kept := guarded.Hold("kept", baton.WithTTL(6*time.Second))
-	time.Sleep(time.Second) // a server tells its age in whole seconds
 	server.Restart()
 	restarted := time.Now()
 
