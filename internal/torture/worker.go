@@ -5,6 +5,7 @@ package torture
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -35,6 +36,7 @@ type worker struct {
 	*client
 	dice *rand.Rand
 	ask  history.Event // of the present acquire
+	lost bool          // whether its lease was seen to end early
 }
 
 func (w *worker) work() {
@@ -167,7 +169,7 @@ func (w *worker) once() {
 
 func (w *worker) begin(ask history.Event) {
 	ask.Kind, ask.Op = history.Ask, w.ops.Add(1)
-	w.ask = ask
+	w.ask, w.lost = ask, false
 	w.record(ask)
 }
 
@@ -195,7 +197,7 @@ func (w *worker) hold(lease *baton.Lease) {
 	var done <-chan time.Time
 	watch := time.NewTicker(watchEvery)
 	defer watch.Stop()
-	for live, finished := true, false; !finished; {
+	for finished := false; !finished; {
 		select {
 		case call := <-entered:
 			exitOn(call.Error)
@@ -207,7 +209,7 @@ func (w *worker) hold(lease *baton.Lease) {
 			}
 		case <-watch.C:
 		}
-		live = live && w.watch(lease, &until, finished)
+		w.lost = w.lost || !w.watch(lease, &until, finished)
 	}
 }
 
@@ -242,11 +244,16 @@ func (w *worker) gaveUp(err error, others ...error) {
 		kind = history.Misreport
 	}
 	w.note(history.Event{Kind: kind, Text: err.Error()})
+	if unavailable {
+		time.Sleep(w.upTo(ttl / 4)) // a storm of new connections would starve the servers' restart
+	}
 }
 
-// released records the error of a release, if any.
+// released records the error of a release, if any. A lost lease stays lost.
 func (w *worker) released(err error, allowed ...error) {
 	switch {
+	case w.lost && !errors.Is(err, baton.ErrLost):
+		w.note(history.Event{Kind: history.Misreport, Text: fmt.Sprint("the release of a lost lease gave ", err)})
 	case err == nil:
 	case isAny(err, allowed):
 		w.note(history.Event{Kind: history.Note, Text: err.Error()})
