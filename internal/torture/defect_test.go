@@ -176,7 +176,7 @@ func TestTortureCatchesDefects(t *testing.T) {
 		want := defects[name].property
 		// A defect shows only when claims meet, which a starved machine makes rare.
 		for seed := range uint64(10) {
-			r := Run(t, Config{
+			r := Run(t.Context(), t, Config{
 				Store: "sqlite", Seed: seed, Duration: 2 * ttl, Slack: busySlack,
 				Faults: []string{"kill-client"}, Env: []string{defectVar + "=" + name},
 			})

@@ -35,7 +35,7 @@ func TestPromisesHoldInAShortRound(t *testing.T) {
 		names = append(names, round.store)
 	}
 	sideBySide(t, 3, names, func(t *testing.T, store string) {
-		r := Run(t, Config{Store: store, Seed: 1, Slack: busySlack, Faults: rounds[slices.Index(names, store)].faults})
+		r := Run(t.Context(), t, Config{Store: store, Seed: 1, Slack: busySlack, Faults: rounds[slices.Index(names, store)].faults})
 		if err := r.Err(); err != nil {
 			t.Fatal(err)
 		}

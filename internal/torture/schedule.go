@@ -3,6 +3,7 @@
 package torture
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -72,6 +73,20 @@ func deal(deck []fault, dice *rand.Rand) (bouts []bout) {
 		bouts, deck = append(bouts, b), deck[size:]
 	}
 	return bouts
+}
+
+// playAll plays the whole deck, and then new deals of it until the time is up.
+func (r *run) playAll(ctx context.Context, deck []fault) (bouts int) {
+	dice, end := rand.New(rand.NewPCG(r.Seed, 0)), time.Now().Add(r.Duration)
+	for first := true; ; first = false {
+		for _, b := range deal(deck, dice) {
+			if ctx.Err() != nil || !first && time.Now().After(end) {
+				return bouts
+			}
+			r.play(b)
+			bouts++
+		}
+	}
 }
 
 // play injects a bout's faults, heals them, and waits for every name to recover.

@@ -8,9 +8,9 @@
 package torture
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -107,7 +107,8 @@ type run struct {
 
 // Run starts a store's servers, tortures them and checks the history. The
 // clients are copies of this program, which must call [ServeAsClient] first.
-func Run(t testserver.T, cfg Config) Result {
+// If ctx ends, it judges what has happened so far.
+func Run(ctx context.Context, t testserver.T, cfg Config) Result {
 	t.Helper()
 	r := &run{Config: cfg, t: t, deployment: deploy(t, cfg.Store)}
 	deck := r.deck()
@@ -121,16 +122,8 @@ func Run(t testserver.T, cfg Config) Result {
 	}
 	r.warmUp()
 
-	start, rules := time.Now(), history.Rules{Excuses: r.excuses}
-	for dice := rand.New(rand.NewPCG(cfg.Seed, 0)); rules.MinGrants == 0 || time.Since(start) < cfg.Duration; {
-		wholeDeck := rules.MinGrants == 0
-		for _, b := range deal(deck, dice) {
-			if wholeDeck || time.Since(start) < cfg.Duration {
-				r.play(b)
-				rules.MinGrants += grantsPerBout
-			}
-		}
-	}
+	start := time.Now()
+	rules := history.Rules{Excuses: r.excuses, MinGrants: grantsPerBout * r.playAll(ctx, deck)}
 	elapsed := time.Since(start)
 	r.windDown()
 	for _, f := range deck {

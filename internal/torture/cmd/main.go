@@ -5,13 +5,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -72,6 +75,11 @@ func main() {
 
 // runAll prints a row for each store as it ends, and reports whether all passed.
 func runAll(cfg torture.Config, stores []string, parallel int, keep bool) bool {
+	// The first interrupt lets each run remove its servers' files; a second kills.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
 	fmt.Printf("seed %d\n", cfg.Seed)
 	fmt.Printf(columns, "store", "time", "grants", "faults", "lost", "refused", "ticks", "recovery", "excused", "violations")
 	var runs errgroup.Group
@@ -83,14 +91,14 @@ func runAll(cfg torture.Config, stores []string, parallel int, keep bool) bool {
 		runs.Go(func() error {
 			t := &harness{store: store}
 			defer t.end()
-			if report(torture.Run(t, cfg), keep) {
+			if ctx.Err() == nil && report(torture.Run(ctx, t, cfg), keep) {
 				passes.Add(1)
 			}
 			return nil
 		})
 	}
 	_ = runs.Wait() // each has printed its own failure
-	return int(passes.Load()) == len(stores)
+	return ctx.Err() == nil && int(passes.Load()) == len(stores)
 }
 
 func report(r torture.Result, keep bool) (passed bool) {
