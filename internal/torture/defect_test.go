@@ -133,6 +133,7 @@ func TestConformanceSuiteCatchesEachDefect(t *testing.T) {
 		conform(t, defects[name])
 		return
 	}
+	t.Parallel()
 	test := t.Name()
 	sideBySide(t, len(defects), slices.Sorted(maps.Keys(defects)), func(t *testing.T, name string) {
 		check := defects[name].check
@@ -171,6 +172,7 @@ func conform(t *testing.T, f defect) {
 }
 
 func TestTortureCatchesDefects(t *testing.T) {
+	t.Parallel()
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(defects)), func(name string) bool { return defects[name].property == "" })
 	sideBySide(t, len(names), names, func(t *testing.T, name string) {
 		want := defects[name].property

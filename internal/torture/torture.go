@@ -162,6 +162,11 @@ func (r *run) windDown() {
 	await(r.recovery()+reconnect, func() bool {
 		return !slices.ContainsFunc(r.peers, func(p *peer) bool { return !p.grantedSince(since) })
 	})
+	// An SQL store drops a dead client's claim when its name is next used, so
+	// each is used once more after the last such claim has expired.
+	time.Sleep(since.Add(ttl).Sub(history.Now()))
+	r.want(history.Now())
+	await(r.recovery(), func() bool { return len(r.orders().Wanted) == 0 })
 	r.advance(idle)
 
 	var residue []string
