@@ -85,11 +85,14 @@ func New(cfg Config) (*Node, error) {
 
 func (cfg Config) check() error {
 	_, ring := cfg.Client.(*redis.Ring)
+	_, pipeliner := cfg.Client.(*redis.AutoPipeliner)
 	switch client := reflect.ValueOf(cfg.Client); {
 	case !client.IsValid() || client.Kind() == reflect.Pointer && client.IsNil():
 		return seam.Invalidf("the Redis client is nil")
 	case ring:
 		return seam.Invalidf("a redis.Ring moves a name to another server when one fails, which grants it twice; use a Client or a ClusterClient")
+	case pipeliner:
+		return seam.Invalidf("a redis.AutoPipeliner repeats commands and hides its servers; give the client under it, whose calls Baton combines itself")
 	case cfg.Replicas < 0:
 		return seam.Invalidf("the number of replicas is %d; it must be 0 or more", cfg.Replicas)
 	case cfg.Guard < 0 && cfg.Guard != ClaimTTL, cfg.Guard > 24*time.Hour:

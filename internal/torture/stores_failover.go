@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/baton/baton/internal/testserver"
@@ -143,18 +143,18 @@ func awaitCluster(c *testserver.RedisCluster) {
 	c.Servers[0].Await(func(ctx context.Context) error {
 		var views []string
 		for _, s := range c.Servers {
-			ranges, err := s.Client.ClusterSlots(ctx).Result()
+			ranges, err := s.Client.ClusterSlots(ctx).Result() //nolint:staticcheck // unlike its successor, it leaves out failed replicas
 			if err != nil {
 				return err
 			}
-			view := ""
+			var view strings.Builder
 			for _, span := range ranges {
 				if len(span.Nodes) != 2 {
 					return fmt.Errorf("%s knows of %v for slot %d", s.Addr, span.Nodes, span.Start)
 				}
-				view += strconv.Itoa(span.Start) + "@" + span.Nodes[0].Addr + " "
+				fmt.Fprintf(&view, "%d@%s ", span.Start, span.Nodes[0].Addr)
 			}
-			views = append(views, view)
+			views = append(views, view.String())
 		}
 		if views = slices.Compact(views); len(views) > 1 {
 			return fmt.Errorf("the nodes disagree: %q", views)

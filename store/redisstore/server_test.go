@@ -186,6 +186,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"client is nil":     redisstore.New(nil),
 		"is nil":            redisstore.New((*redis.Client)(nil)),
 		"Ring":              redisstore.New(ring),
+		"AutoPipeliner":     redisstore.New(new(redis.AutoPipeliner)),
 		"control character": redisstore.New(client, redisstore.WithPrefix("\x1f")),
 		"replicas":          redisstore.New(client, redisstore.WithReplicas(-1)),
 		"restart guard":     redisstore.New(client, redisstore.WithRestartGuard(-time.Second)),
