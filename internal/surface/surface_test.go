@@ -95,6 +95,9 @@ func describe(name string, object types.Object) []string {
 }
 
 func describeType(name string, typ types.Type) []string {
+	if strings.HasSuffix(name, ".Option") { // only its own package can make or use one
+		return []string{name + " type"}
+	}
 	lines := []string{name + " type " + spell(typ.Underlying())}
 	if fields, ok := typ.Underlying().(*types.Struct); ok {
 		lines = []string{name + " type struct"}
