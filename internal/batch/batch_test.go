@@ -21,9 +21,9 @@ type server struct {
 	errs   chan error // the outcome of each step
 }
 
-func serve(t *testing.T, flights int) *server {
+func serve(t *testing.T, flights, crowd int) *server {
 	s := &server{calls: make(chan int, 100), answer: make(chan struct{}), errs: make(chan error, 100)}
-	s.Queue = New(Config{Size: 4, Flights: flights, Stall: stall, Send: func(ctx context.Context, steps []*seam.Step) {
+	s.Queue = New(Config{Size: 4, Flights: flights, Stall: stall, Crowd: crowd, Send: func(ctx context.Context, steps []*seam.Step) {
 		s.calls <- len(steps)
 		select {
 		case <-s.answer:
@@ -44,7 +44,7 @@ func (s *server) add(n int, timeout time.Duration) {
 
 func TestStepsCombineOnlyWhileACallIsOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, start := serve(t, 2), time.Now()
+		s, start := serve(t, 2, 0), time.Now()
 		var sizes []int
 		for range 2 {
 			s.add(7, time.Hour)
@@ -62,7 +62,7 @@ func TestStepsCombineOnlyWhileACallIsOut(t *testing.T) {
 
 func TestStuckCallHoldsUpOthersOnlyForTheStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, start := serve(t, 2), time.Now()
+		s, start := serve(t, 2, 0), time.Now()
 		s.add(3, time.Hour)
 		if first, second := <-s.calls, <-s.calls; first != 1 || second != 2 || time.Since(start) != stall {
 			t.Errorf("the calls carry %d and %d steps, %v apart", first, second, time.Since(start))
@@ -74,9 +74,26 @@ func TestStuckCallHoldsUpOthersOnlyForTheStall(t *testing.T) {
 	})
 }
 
+func TestCrowdStartsOneMoreCallAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serve(t, 8, 3)
+		for _, tc := range []struct{ add, calls int }{{3, 1}, {1, 2}, {10, 2}} {
+			if s.add(tc.add, time.Hour); len(s.calls) != tc.calls {
+				t.Errorf("after %d more steps, %d calls are out; want %d", tc.add, len(s.calls), tc.calls)
+			}
+		}
+		close(s.answer)
+		for range 14 {
+			if err := <-s.errs; err != nil {
+				t.Error(err)
+			}
+		}
+	})
+}
+
 func TestCloseEndsEveryStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := serve(t, 1)
+		s := serve(t, 1, 0)
 		s.add(3, time.Hour)
 		s.Close(t.Context())
 		s.add(1, time.Hour)

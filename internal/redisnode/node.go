@@ -76,7 +76,7 @@ func New(cfg Config) (*Node, error) {
 	n.header = []any{n.layout.channelStem(), id, guard}
 	n.wake = newListener(n, n.layout.channelStem()+id)
 	if n.cluster, _ = cfg.Client.(cluster); n.cluster != nil {
-		n.entry = newQueue(n.route)
+		n.entry = n.newQueue(n.route)
 	} else {
 		n.entry = n.queueFor(cfg.Client)
 	}
@@ -101,14 +101,18 @@ func (cfg Config) check() error {
 	return seam.CheckText("prefix", cfg.Prefix, seam.MaxName)
 }
 
-func newQueue(send func(context.Context, []*seam.Step)) *batch.Queue {
-	return batch.New(batch.Config{Send: send, Size: 256, Flights: 8, Stall: 100 * time.Millisecond})
+func (n *Node) newQueue(send func(context.Context, []*seam.Step)) *batch.Queue {
+	cfg := batch.Config{Send: send, Size: 256, Flights: 8, Stall: 100 * time.Millisecond}
+	if n.cfg.Freed == nil { // Redlock's votes and releases work best in order
+		cfg.Crowd = 16
+	}
+	return batch.New(cfg)
 }
 
 // queueFor returns a new queue of steps for one server.
 func (n *Node) queueFor(server redis.UniversalClient) *batch.Queue {
 	var checked atomic.Bool
-	return newQueue(func(ctx context.Context, steps []*seam.Step) {
+	return n.newQueue(func(ctx context.Context, steps []*seam.Step) {
 		if n.send(ctx, server, steps) && !checked.Swap(true) {
 			n.warnOfEviction(ctx, server)
 		}
