@@ -6,7 +6,8 @@
 --       key and its queue key.
 -- ARGV: the stem of the wake-up channels, this client's id ('' on a Redlock
 --       node), the restart guard in ms (0: none, -1: the claim's TTL), then for
---       each step its op, claim id, TTL in ms, body and token.
+--       each step its op and claim id, and unless it leaves its TTL in ms,
+--       body and token.
 
 local call, format, match = redis.call, string.format, string.match
 local guard = tonumber(ARGV[3])
@@ -16,6 +17,12 @@ local GONE, LEFT, FULL = 0, -1, -2
 -- Or with {one of these, waiters ahead, ms to the next expiry, ms of guard left}.
 local WAITING, BUSY = 1, 2
 
+-- Writes a whole number. '%.0f' is slow, and '%d' may have only 32 bits.
+local function digits(number)
+  local low = number % 1e9
+  return low == number and format('%d', low) or format('%d%09d', (number - low) / 1e9, low)
+end
+
 local micros, now, nowText
 
 local function readClock()
@@ -23,7 +30,7 @@ local function readClock()
     local time = call('TIME')
     micros = time[1] * 1000000 + time[2]
     now = math.floor(micros / 1000)
-    nowText = format('%.0f', now)
+    nowText = digits(now)
   end
 end
 
@@ -53,7 +60,7 @@ local function nextToken(proposal)
     end
     lastToken = token
   end
-  lastTokenText = format('%.0f', lastToken)
+  lastTokenText = digits(lastToken)
   return lastTokenText
 end
 

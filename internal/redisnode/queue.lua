@@ -24,7 +24,8 @@ local function defineQueue()
   local flag, sole, count, weight, changed
 
   local function pad(number)
-    return format('%015.0f', number)
+    local low = number % 1e9
+    return format('%06d%09d', (number - low) / 1e9, low)
   end
 
   local function malformed()
@@ -111,8 +112,8 @@ local function defineQueue()
   local function writeShared()
     local longest = last('h')
     if longest then
-      local value = format('baton1%s* %.0f %.0f %s', flag, count, weight, match(longest, '%S*$'))
-      call('SET', lock, value, 'PXAT', format('%.0f', numberOf(longest)))
+      local value = format('baton1%s* %s %s %s', flag, digits(count), digits(weight), match(longest, '%S*$'))
+      call('SET', lock, value, 'PXAT', digits(numberOf(longest)))
     end
   end
 
@@ -161,7 +162,7 @@ local function defineQueue()
       writeShared()
     else
       kind, sole, flag = 'sole', claim, first('w') and '+' or ' '
-      writeSole('PXAT', format('%.0f', claim.expiry))
+      writeSole('PXAT', digits(tonumber(claim.expiry)))
     end
   end
 
@@ -304,7 +305,7 @@ local function defineQueue()
     if changed then
       local expiry = math.max(numberOf(last('e')) or 0, kind == 'shared' and numberOf(last('h')) or 0)
       if expiry > 0 then
-        call('PEXPIREAT', queue, format('%.0f', expiry))
+        call('PEXPIREAT', queue, digits(expiry))
       end
     end
     return answer

@@ -101,15 +101,15 @@ func (n *Node) stepsCall(ctx context.Context, steps []*seam.Step) *call {
 	return c
 }
 
-// appendStep appends a step's op, id, TTL, body and token. Only a step that can
-// create a claim has a body.
+// appendStep appends a step's arguments, as batch.lua lists them. Only a step
+// that can create a claim has a body.
 func (n *Node) appendStep(args []any, step *seam.Step) []any {
 	c := step.Claim
 	id, ttl := &c.ID, c.TTL.Milliseconds()
 	token := n.tokenOf(c)
 	switch {
 	case step.Op == seam.Leave:
-		return append(args, "leave", id, "", "", "")
+		return append(args, "leave", id)
 	case step.Op == seam.Join:
 		return append(args, "join", id, ttl, body(c), "")
 	case step.Op == seam.Try:

@@ -21,7 +21,7 @@ local function step(lock, queue, op, id, ttl, body, token)
       call('PEXPIRE', lock, ttl)
       return tonumber(held)
     end
-  elseif guarded == 0 and string.sub(body, 1, 1) == 'x' and call('EXISTS', lock, queue) == 0 then
+  elseif guarded == 0 and body and string.sub(body, 1, 1) == 'x' and call('EXISTS', lock, queue) == 0 then
     readClock()
     call('SET', lock, 'baton1 ' .. id .. ' ' .. nextToken(token) .. ' ' .. nowText .. ' ' .. body, 'NX', 'PX', ttl)
     return lastToken
@@ -31,10 +31,11 @@ local function step(lock, queue, op, id, ttl, body, token)
   return queueStep(lock, queue, op, id, ttl, body, token, guarded)
 end
 
-local answers = {}
-for i = 1, #KEYS / 2 - 1 do
-  local k, a = 2 * i + 1, 5 * i - 1
-  local ok, answer = pcall(step, KEYS[k], KEYS[k + 1], ARGV[a], ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4])
+local answers, keys, args, a = {}, KEYS, ARGV, 4
+for i = 1, #keys / 2 - 1 do
+  local k, last = 2 * i + 1, a + (args[a] == 'leave' and 1 or 4)
+  local ok, answer = pcall(step, keys[k], keys[k + 1], unpack(args, a, last))
+  a = last + 1
   if not ok then
     doubtful, answer = true, type(answer) == 'table' and answer.err or tostring(answer)
   end
