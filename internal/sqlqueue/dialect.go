@@ -42,6 +42,10 @@ type Dialect interface {
 	// Create makes whatever is missing of the schema. Many may call it at once.
 	Create(ctx context.Context, conn *sql.Conn) error
 
+	// Lane returns 0 or 1. The names of one lane are batched together, and the
+	// database should be able to take a batch of each at once.
+	Lane(name string) int
+
 	// Apply takes the steps in order, in one transaction, for the client.
 	Apply(ctx context.Context, conn *sql.Conn, client string, steps []Step) (Outcome, error)
 

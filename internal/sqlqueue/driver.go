@@ -25,7 +25,7 @@ type driver struct {
 	dialect  Dialect
 	env      seam.Env
 	client   string // marks the rows of this driver's waiters
-	steps    *batch.Queue
+	lanes    [2]*batch.Queue
 	waiters  *waiters
 	ready    atomic.Bool  // the schema has been checked
 	swept    atomic.Int64 // when the last sweep began, in Unix seconds
@@ -39,7 +39,9 @@ type driver struct {
 func newDriver(db *sql.DB, settings Settings, dialect Dialect, env seam.Env) *driver {
 	d := &driver{db: db, settings: settings, dialect: dialect, env: env, client: rand.Text()}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	d.steps = batch.New(batch.Config{Send: d.send, Size: batchSize, Flights: 4, Stall: 50 * time.Millisecond})
+	for i := range d.lanes {
+		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: batchSize, Flights: 3, Stall: 50 * time.Millisecond})
+	}
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
 	return d
 }
@@ -57,13 +59,14 @@ func (d *driver) Traits() seam.Traits { return seam.Traits{} }
 
 func (d *driver) Submit(step *seam.Step) {
 	d.waiters.submitted(step)
-	d.steps.Add(step)
+	d.lanes[d.dialect.Lane(step.Claim.Name)].Add(step)
 }
 
 func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 	encoded := make([]Step, len(steps))
 	for i, s := range steps {
 		encoded[i] = newStep(ops[s.Op], s.Claim)
+		encoded[i].contended = d.waiters.waitFor(s.Claim.Name)
 	}
 	outcome, err := d.apply(ctx, encoded...)
 	if err != nil {
@@ -164,7 +167,9 @@ func (d *driver) Close(ctx context.Context) error {
 	d.mu.Lock()
 	d.cancel()
 	d.mu.Unlock()
-	d.steps.Close(ctx)
+	for _, lane := range d.lanes {
+		lane.Close(ctx)
+	}
 	seam.Wait(ctx, &d.wg)
 	return nil
 }

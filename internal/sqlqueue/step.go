@@ -1,6 +1,7 @@
 package sqlqueue
 
 import (
+	"bytes"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -45,6 +46,8 @@ type Step struct {
 	Limit  int    `json:"permits,omitempty"`
 	Tick   int64  `json:"tick,omitempty"`
 	TTL    int64  `json:"ttl,omitempty"` // microseconds
+
+	contended bool // others are known to want the name
 }
 
 func newStep(op Op, c *seam.Claim) Step {
@@ -59,6 +62,27 @@ func newStep(op Op, c *seam.Claim) Step {
 		s.Tick = c.Tick
 	}
 	return s
+}
+
+// Bulk returns a letter for each step of a batch, with which a routine can take
+// many in one statement: J for a join or try, and L for a leave, if that is the
+// only step on its name and may well meet no other claim; and - for the rest.
+func Bulk(steps []Step) string {
+	uses := make(map[Text]int, len(steps))
+	for _, step := range steps {
+		uses[step.Name]++
+	}
+	letters := bytes.Repeat([]byte{'-'}, len(steps))
+	for i, step := range steps {
+		switch {
+		case step.contended || uses[step.Name] > 1:
+		case step.Op == Join, step.Op == Try:
+			letters[i] = 'J'
+		case step.Op == Leave:
+			letters[i] = 'L'
+		}
+	}
+	return string(letters)
 }
 
 // State is what a database answers to a step.

@@ -47,3 +47,13 @@ func FuzzGrant(f *testing.F) {
 		}
 	})
 }
+
+func TestBulkLeavesOutNamesThatOthersWant(t *testing.T) {
+	steps := []Step{
+		{Op: Join, Name: "a"}, {Op: Try, Name: "b"}, {Op: Leave, Name: "c"}, {Op: Renew, Name: "d"},
+		{Op: Leave, Name: "e"}, {Op: Join, Name: "e"}, {Op: Join, Name: "f", contended: true},
+	}
+	if got, want := Bulk(steps), "JJL----"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

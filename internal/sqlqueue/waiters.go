@@ -116,6 +116,13 @@ func (ws *waiters) answered(id string, a Answer) {
 	}
 }
 
+// waitFor reports whether any claim of this client waits for the name.
+func (ws *waiters) waitFor(name string) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return ws.lines[name] != nil
+}
+
 // granted notes a grant and reports whether it is news.
 func (ws *waiters) granted(id string) bool {
 	ws.mu.Lock()

@@ -1,7 +1,6 @@
 package mysqlstore
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -59,18 +58,16 @@ func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	return nil
 }
 
+func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % shards) }
+
+// Lane halves the shards, so that the ranges which two batches lock do not meet.
+func (dialect) Lane(name string) int { return shardOf(name) / (shards / 2) }
+
 func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
-	encoded, err := json.Marshal(steps)
+	statement, err := d.statement(client, steps)
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
-	low, high := uint32(shards), uint32(0)
-	for _, step := range steps {
-		shard := crc32.ChecksumIEEE([]byte(step.Name)) % shards
-		low, high = min(low, shard), max(high, shard)
-	}
-	// Parameters would cost a round trip to prepare the statement.
-	statement := fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, '%s', x'%x')", d.settings.Prefix, client, low, high, bulk(steps), encoded)
 	var reply []byte
 	var outcome sqlqueue.Outcome
 	if err = conn.QueryRowContext(ctx, statement).Scan(&reply); err == nil {
@@ -86,23 +83,24 @@ func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps
 	return outcome, err
 }
 
-// bulk marks the steps that the procedure may take out of order; see the schema.
-func bulk(steps []sqlqueue.Step) []byte {
-	uses := make(map[sqlqueue.Text]int, len(steps))
+// statement returns the call that takes the steps. Parameters would cost a round
+// trip to prepare it.
+func (d dialect) statement(client string, steps []sqlqueue.Step) (string, error) {
+	encoded, err := json.Marshal(steps)
+	if err != nil {
+		return "", err
+	}
+	low, high := shards, 0
 	for _, step := range steps {
-		uses[step.Name]++
+		shard := shardOf(string(step.Name))
+		low, high = min(low, shard), max(high, shard)
 	}
-	letters := bytes.Repeat([]byte{'-'}, len(steps))
-	for i, step := range steps {
-		switch {
-		case uses[step.Name] > 1:
-		case step.Op == sqlqueue.Join, step.Op == sqlqueue.Try:
-			letters[i] = 'J'
-		case step.Op == sqlqueue.Leave:
-			letters[i] = 'L'
-		}
+	bulk := sqlqueue.Bulk(steps)
+	if s := steps[0]; bulk == "J" || bulk == "L" {
+		return fmt.Sprintf("CALL %ssingle_v1(x'%x', %d, '%s', x'%x', x'%x', x'%x', x'%x', %t, %d, %d, %d, %d)", d.settings.Prefix,
+			client, low, bulk, encoded, string(s.Name), s.ID, string(s.Owner), s.Shared, s.Weight, s.Limit, s.Tick, s.TTL), nil
 	}
-	return letters
+	return fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, '%s', x'%x')", d.settings.Prefix, client, low, high, bulk, encoded), nil
 }
 
 func (d dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {

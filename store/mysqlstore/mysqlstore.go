@@ -12,9 +12,9 @@ import (
 // Option changes a setting of the store.
 type Option func(*sqlqueue.Settings)
 
-// WithPrefix sets what the names of the tables and the procedure
-// start with: 1 to 40 of a-z, 0-9 and _. The default is "baton_". Clients
-// exclude each other only under the same prefix, in the same database.
+// WithPrefix sets what the names of the tables and the procedures start with:
+// 1 to 40 of a-z, 0-9 and _. The default is "baton_". Clients exclude each other
+// only under the same prefix, in the same database.
 func WithPrefix(prefix string) Option {
 	return func(s *sqlqueue.Settings) { s.Prefix = prefix }
 }

@@ -298,5 +298,46 @@ apply: BEGIN
                   ',"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(granted, 2), ']}');
 END //
 
+-- Takes a batch of one step whose letter is J or L. The step comes spelled out
+-- too, which saves most of the work if nobody else wants its name.
+CREATE PROCEDURE baton_single_v1(
+    client VARBINARY(64), s_shard INT, letter BINARY(1), steps TEXT CHARACTER SET utf8mb4,
+    s_name VARBINARY(512), s_id VARBINARY(64), s_owner VARBINARY(256), s_shared BOOLEAN,
+    s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)
+    MODIFIES SQL DATA SQL SECURITY INVOKER
+BEGIN
+    DECLARE last_token, clock BIGINT;
+    DECLARE usable BOOLEAN;
+    DECLARE tail BIGINT; -- NULL if the queue is empty, the step's place if it holds and nobody waits, else 0
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+        ROLLBACK;
+        RESIGNAL;
+    END;
+
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    START TRANSACTION;
+    SELECT MAX(token) INTO last_token FROM baton_shards WHERE shard = s_shard FOR UPDATE;
+    SELECT (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF'),
+           TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)),
+           (SELECT IF(id = s_id AND held AND expires > TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), place, 0)
+            FROM baton_claims FORCE INDEX (PRIMARY) WHERE name = s_name ORDER BY place DESC LIMIT 1)
+    INTO usable, clock, tail;
+
+    IF (usable AND last_token > 0 AND IF(letter = 'J', tail IS NULL, tail > 0)) IS NOT TRUE THEN
+        ROLLBACK AND NO CHAIN NO RELEASE;
+        CALL baton_apply_v1(client, s_shard, s_shard, '-', steps);
+    ELSE
+        IF letter = 'J' THEN
+            UPDATE baton_shards SET token = last_token + 1 WHERE shard = s_shard;
+            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
+            VALUES (s_name, 1, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, last_token + 1, TRUE, clock, clock + s_ttl);
+        ELSE
+            DELETE FROM baton_claims WHERE name = s_name AND place = tail;
+        END IF;
+        COMMIT AND NO CHAIN NO RELEASE;
+        SELECT CONCAT('{"version":1,"bulk":"', letter, '","token":', last_token + 1, '}');
+    END IF;
+END //
+
 -- This comes last: it says that the rest is there.
 INSERT INTO baton_meta (version) VALUES (1) ON DUPLICATE KEY UPDATE version = version //

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -40,13 +41,16 @@ func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	return err
 }
 
+func (dialect) Lane(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % 2) }
+
 func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
 	encoded, err := json.Marshal(steps)
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
 	var reply []byte
-	err = conn.QueryRowContext(ctx, "CALL "+d.settings.Prefix+"apply_v1($1, $2, NULL)", simple, client, string(encoded)).Scan(&reply)
+	call := "CALL " + d.settings.Prefix + "apply_v1($1, $2, $3, NULL)"
+	err = conn.QueryRowContext(ctx, call, simple, client, sqlqueue.Bulk(steps), string(encoded)).Scan(&reply)
 	if err == nil {
 		// A commit that is cancelled while it waits for a standby succeeds.
 		err = ctx.Err()

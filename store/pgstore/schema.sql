@@ -46,20 +46,40 @@ END $$;
 
 -- Takes a batch of steps for a client, in one call and one transaction, so
 -- that a client which freezes holds up nobody. Steps and outcome are JSON.
-CREATE OR REPLACE PROCEDURE baton_apply_v1(client text, steps json, INOUT outcome text)
+--
+-- Steps on names that nobody else wants are cheaper in bulk. Bulk has a letter
+-- for each step: J for a join or try and L for a leave that is the batch's only
+-- step on its name, and - for any other. The outcome keeps the letters of those
+-- that were so taken, and has answers for the rest.
+CREATE OR REPLACE PROCEDURE baton_apply_v1(client text, bulk text, steps jsonb, INOUT outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
     max_queue CONSTANT integer := 10000;
     near      CONSTANT integer := 16;
+    -- If a crash undoes a release, the claim merely expires. That is worth a
+    -- flush only if it would take longer than this.
+    soon      CONSTANT integer := 60000000;
     clock     bigint;
-    s         record;         -- the step
-    c         record;         -- a claim of its queue
+    common    bigint := 0;    -- the token of the joins in bulk, whose names differ
+    c         record;         -- a claim of the step's queue
     answer    text;
     answers   text[] := '{}';
     grants    text[] := '{}';
     durable   boolean := false;
 
-    -- The step's own claim.
+    -- The step.
+    item      jsonb;
+    s_op      text;
+    s_name    bytea;
+    s_id      text COLLATE "C";
+    s_owner   bytea;
+    s_shared  boolean;
+    s_weight  integer;
+    s_permits integer;
+    s_tick    bigint;
+    s_until   bigint;
+
+    -- Its own claim.
     live      boolean;
     own_place bigint;
     own_token bigint;
@@ -101,21 +121,51 @@ BEGIN
 
     -- Lock the names, in one order for all, and only then read the clock.
     PERFORM pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, key)
-    FROM (SELECT hashtext(name) AS key FROM json_to_recordset(steps) AS (name text) ORDER BY 1) AS keys;
+    FROM (SELECT hashtext(name) AS key FROM jsonb_to_recordset(steps) AS (name text) ORDER BY 1) AS keys;
     clock := date_part('epoch', clock_timestamp()) * 1000000;
 
-    FOR s IN
-        SELECT op, decode(name, 'hex') AS name, id, decode(coalesce(owner, ''), 'hex') AS owner, shared IS TRUE AS shared,
-               weight, coalesce(permits, 0) AS permits, coalesce(tick, 0) AS tick, clock + ttl AS expires
-        FROM json_to_recordset(steps)
-            AS (op text, name text, id text, owner text, shared boolean, weight integer, permits integer, tick bigint, ttl bigint)
-    LOOP
+    IF bulk ~ '[JL].*[JL]' THEN
+        IF strpos(bulk, 'J') > 0 THEN
+            common := nextval('baton_tokens');
+        END IF;
+        -- Keep the joins of empty queues, and the leaves of claims that are alone.
+        WITH listed AS MATERIALIZED (
+            SELECT j.*, CASE substr(bulk, n::integer, 1) || ARRAY(
+                            SELECT k.id = j.id AND k.expires - clock BETWEEN 1 AND soon
+                            FROM baton_claims k WHERE k.name = decode(j.name, 'hex') LIMIT 2)::text
+                        WHEN 'J{}' THEN 'J' WHEN 'L{t}' THEN 'L' ELSE '-' END AS letter
+            FROM ROWS FROM (jsonb_to_recordset(steps)
+                AS (name text, id text, owner text, shared boolean, weight integer, permits integer, tick bigint, ttl bigint))
+                WITH ORDINALITY AS j (name, id, owner, shared, weight, permits, tick, ttl, n)
+        ), joins AS (
+            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
+            SELECT decode(name, 'hex'), 1, id, decode(coalesce(owner, ''), 'hex'), shared IS TRUE, weight, coalesce(permits, 0),
+                   coalesce(tick, 0), common, true, clock, clock + ttl
+            FROM listed WHERE letter = 'J'
+        ), leaves AS (
+            DELETE FROM baton_claims WHERE id = ANY (ARRAY(SELECT id FROM listed WHERE letter = 'L'))
+        )
+        SELECT string_agg(letter, '' ORDER BY n) INTO bulk FROM listed;
+        durable := strpos(bulk, 'J') > 0;
+    ELSE
+        bulk := translate(bulk, 'JL', '--');
+    END IF;
+
+    FOR n IN 1 .. length(bulk) LOOP
+        CONTINUE WHEN substr(bulk, n, 1) <> '-';
         <<step>> BEGIN
-            -- Most names are free.
-            IF s.op IN ('join', 'try') THEN
+            item := steps -> (n - 1);
+            s_op := item ->> 'op'; s_name := decode(item ->> 'name', 'hex'); s_id := item ->> 'id';
+            s_tick := coalesce((item -> 'tick')::bigint, 0); s_until := clock + (item -> 'ttl')::bigint;
+
+            IF s_op IN ('join', 'try') THEN
+                s_owner := decode(coalesce(item ->> 'owner', ''), 'hex'); s_shared := (item -> 'shared')::boolean IS TRUE;
+                s_weight := item -> 'weight'; s_permits := coalesce((item -> 'permits')::integer, 0);
+
+                -- Most names are free.
                 INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
-                SELECT s.name, 1, s.id, s.owner, s.shared, s.weight, s.permits, s.tick, nextval('baton_tokens'), true, clock, s.expires
-                WHERE NOT EXISTS (SELECT FROM baton_claims WHERE name = s.name)
+                SELECT s_name, 1, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, nextval('baton_tokens'), true, clock, s_until
+                WHERE NOT EXISTS (SELECT FROM baton_claims WHERE name = s_name)
                 RETURNING '{"state":"held","token":' || token || '}' INTO answer;
                 durable := durable OR FOUND;
                 EXIT step WHEN FOUND;
@@ -123,36 +173,34 @@ BEGIN
 
             -- Find the claim. IS NOT DISTINCT FROM keeps the planner from
             -- searching the name's queue, which may be long.
-            IF s.op = 'leave' THEN
-                DELETE FROM baton_claims WHERE id = s.id AND name IS NOT DISTINCT FROM s.name RETURNING expires INTO own_until;
+            IF s_op = 'leave' THEN
+                DELETE FROM baton_claims WHERE id = s_id AND name IS NOT DISTINCT FROM s_name RETURNING expires INTO own_until;
                 answer := CASE WHEN own_until > clock THEN '{"state":"left"}' ELSE '{"state":"gone"}' END;
-                -- If a crash undoes a release, the claim merely expires. That
-                -- is worth a flush only if it would take long.
-                durable := durable OR (own_until > clock + 60000000) IS TRUE;
+                durable := durable OR (own_until > clock + soon) IS TRUE;
                 live := false;
             ELSE
                 SELECT place, token, held, expires INTO own_place, own_token, own_held, own_until
-                FROM baton_claims WHERE id = s.id AND name IS NOT DISTINCT FROM s.name;
+                FROM baton_claims WHERE id = s_id AND name IS NOT DISTINCT FROM s_name;
                 live := (own_until > clock) IS TRUE;
                 answer := '{"state":"gone"}';
                 IF own_until <= clock THEN
-                    DELETE FROM baton_claims WHERE id = s.id;
+                    DELETE FROM baton_claims WHERE id = s_id;
                 END IF;
             END IF;
 
-            IF s.op = 'mark' THEN
+            IF s_op = 'mark' THEN
                 EXIT step WHEN NOT (live AND own_held);
-                INSERT INTO baton_marks AS m (name, tick, claim) VALUES (s.name, s.tick, s.id)
-                ON CONFLICT (name) DO UPDATE SET tick = s.tick, claim = s.id
-                WHERE m.tick < s.tick OR (m.tick = s.tick AND m.claim = s.id);
+                INSERT INTO baton_marks AS m (name, tick, claim) VALUES (s_name, s_tick, s_id)
+                ON CONFLICT (name) DO UPDATE SET tick = s_tick, claim = s_id
+                WHERE m.tick < s_tick OR (m.tick = s_tick AND m.claim = s_id);
                 answer := CASE WHEN FOUND THEN '{"state":"marked"}' ELSE '{"state":"passed"}' END;
                 durable := true;
                 EXIT step;
             END IF;
 
-            IF live AND s.op <> 'poll' THEN
-                UPDATE baton_claims SET expires = greatest(expires, s.expires), waker = CASE WHEN NOT held THEN waker END
-                WHERE id = s.id;
+            IF live AND s_op <> 'poll' THEN
+                UPDATE baton_claims SET expires = greatest(expires, s_until), waker = CASE WHEN NOT held THEN waker END
+                WHERE id = s_id;
                 durable := true;
             END IF;
 
@@ -162,7 +210,7 @@ BEGIN
             barred := live AND own_held;
             WHILE NOT barred LOOP
                 SELECT place, id, shared, weight, permits, token, held, expires, waker INTO c
-                FROM baton_claims WHERE name = s.name AND place > seen ORDER BY place LIMIT 1;
+                FROM baton_claims WHERE name = s_name AND place > seen ORDER BY place LIMIT 1;
                 EXIT WHEN NOT FOUND;
                 seen := c.place;
                 IF c.expires <= clock THEN
@@ -177,7 +225,7 @@ BEGIN
 
                 UPDATE baton_claims SET held = true, since = clock WHERE id = c.id;
                 durable := true;
-                own_held := own_held OR c.id = s.id;
+                own_held := own_held OR c.id = s_id;
                 -- The outcome is sent before the commit, so it must stay short
                 -- enough for the socket's buffer, whether or not the client reads.
                 IF c.waker = client AND cardinality(grants) < 64 THEN
@@ -188,22 +236,22 @@ BEGIN
             END LOOP;
 
             IF NOT live THEN
-                EXIT step WHEN s.op NOT IN ('join', 'try');
+                EXIT step WHEN s_op NOT IN ('join', 'try');
                 own_held := first IS NULL
-                    OR (s.shared AND NOT barred AND (taken + s.weight > least(room, nullif(s.permits, 0))) IS NOT TRUE);
+                    OR (s_shared AND NOT barred AND (taken + s_weight > least(room, nullif(s_permits, 0))) IS NOT TRUE);
                 answer := '{"state":"busy"}';
-                EXIT step WHEN s.op = 'try' AND NOT own_held;
+                EXIT step WHEN s_op = 'try' AND NOT own_held;
 
-                SELECT place + 1 INTO own_place FROM baton_claims WHERE name = s.name ORDER BY place DESC LIMIT 1;
+                SELECT place + 1 INTO own_place FROM baton_claims WHERE name = s_name ORDER BY place DESC LIMIT 1;
                 own_place := coalesce(own_place, 1);
                 -- Claims that left from the middle leave gaps, so places overcount.
                 IF own_place - first >= max_queue THEN
                     answer := '{"state":"full"}';
-                    EXIT step WHEN (SELECT count(*) FROM baton_claims WHERE name = s.name AND expires > clock) >= max_queue;
+                    EXIT step WHEN (SELECT count(*) FROM baton_claims WHERE name = s_name AND expires > clock) >= max_queue;
                 END IF;
                 own_token := nextval('baton_tokens');
                 INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
-                VALUES (s.name, own_place, s.id, s.owner, s.shared, s.weight, s.permits, s.tick, own_token, own_held, clock, s.expires,
+                VALUES (s_name, own_place, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, own_token, own_held, clock, s_until,
                         CASE WHEN NOT own_held THEN client END);
                 durable := true;
             END IF;
@@ -213,7 +261,7 @@ BEGIN
                 EXIT step;
             END IF;
             SELECT count(*), coalesce(min(expires) FILTER (WHERE expires > clock) - clock, 0) INTO ahead, expiry
-            FROM (SELECT expires FROM baton_claims WHERE name = s.name AND place >= first AND place < own_place
+            FROM (SELECT expires FROM baton_claims WHERE name = s_name AND place >= first AND place < own_place
                   ORDER BY place LIMIT near) AS head;
             answer := format('{"state":"waiting","token":%s,"place":%s,"ahead":%s,"expiry":%s}', own_token, own_place,
                              CASE WHEN ahead < near THEN ahead ELSE least(own_place - first, max_queue) END, expiry);
@@ -227,7 +275,8 @@ BEGIN
     ELSIF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
-    outcome := '{"version":1,"answers":[' || array_to_string(answers, ',') || '],"grants":[' || array_to_string(grants, ',') || ']}';
+    outcome := format('{"version":1,"bulk":"%s","token":%s,"answers":[%s],"grants":[%s]}',
+                      bulk, common, array_to_string(answers, ','), array_to_string(grants, ','));
 END $$;
 
 INSERT INTO baton_meta (version) SELECT 1 WHERE NOT EXISTS (SELECT FROM baton_meta);

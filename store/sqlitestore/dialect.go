@@ -92,6 +92,9 @@ func transact(ctx context.Context, conn *sql.Conn, begin string, f func(context.
 	return err
 }
 
+// Lane is always the same, as a file has one writer at a time.
+func (dialect) Lane(string) int { return 0 }
+
 func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
 	apply := func(begin string) (sqlqueue.Outcome, error) {
 		tx := transaction{conn: conn, settings: d.settings, client: client, statements: map[string]*sql.Stmt{}}

@@ -11,15 +11,15 @@ CREATE TABLE IF NOT EXISTS baton_claims (
     owner   VARBINARY(256) NOT NULL,
     shared  BOOLEAN        NOT NULL,
     weight  INT            NOT NULL,
-    permits INT            NOT NULL, -- a semaphore's limit, else 0
-    tick    BIGINT         NOT NULL, -- Unix milliseconds if Once made the claim, else 0
+    permits INT            NOT NULL,
+    tick    BIGINT         NOT NULL,
     token   BIGINT         NOT NULL,
     held    BOOLEAN        NOT NULL,
     since   BIGINT         NOT NULL,
     expires BIGINT         NOT NULL,
-    waker   VARBINARY(64),           -- the client that has yet to learn of the grant
+    waker   VARBINARY(64),
     PRIMARY KEY (name, place),
-    KEY by_id (id),                  -- not UNIQUE, whose check would lock gaps
+    KEY by_id (id),
     KEY by_waker (waker, held)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC //
 CREATE TABLE IF NOT EXISTS baton_marks (
@@ -54,12 +54,12 @@ apply: BEGIN
     DECLARE s_tick, s_ttl BIGINT;
     DECLARE live, own_held BOOLEAN;
     DECLARE own_place, own_token, own_until BIGINT;
-    DECLARE head BIGINT;    -- the place of the first claim
-    DECLARE tail BIGINT;    -- and of the last
-    DECLARE seen BIGINT;    -- and of the last that was looked at
-    DECLARE barred BOOLEAN; -- no further claim can hold
-    DECLARE taken BIGINT;   -- the weight of the holders
-    DECLARE room BIGINT;    -- their smallest limit
+    DECLARE head BIGINT;
+    DECLARE tail BIGINT;
+    DECLARE seen BIGINT;
+    DECLARE barred BOOLEAN;
+    DECLARE taken BIGINT;
+    DECLARE room BIGINT;
     DECLARE ahead, expiry BIGINT;
     DECLARE c_id, c_waker VARBINARY(64);
     DECLARE c_shared, c_held BOOLEAN;
@@ -120,7 +120,7 @@ apply: BEGIN
             WHERE SUBSTRING(bulk, j.n, 1) = 'L';
         END IF;
         IF INSTR(bulk, 'J') THEN
-            SET last_token = old_token + 1; -- their names differ, so they can share it
+            SET last_token = old_token + 1;
             INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
             SELECT UNHEX(name), 1, id, UNHEX(COALESCE(owner, '')), shared IS TRUE, weight, COALESCE(permits, 0), COALESCE(tick, 0),
                    last_token, TRUE, clock, clock + ttl
@@ -165,7 +165,7 @@ apply: BEGIN
                 DELETE FROM baton_claims WHERE name = s_name AND place = own_place;
                 IF live THEN
                     SET live = FALSE, answer = '{"state":"left"}';
-                    IF own_held AND own_place = tail THEN -- nobody waits
+                    IF own_held AND own_place = tail THEN
                         LEAVE step;
                     END IF;
                 END IF;
@@ -245,8 +245,43 @@ apply: BEGIN
     SELECT CONCAT('{"version":1,"bulk":"', bulk, '","token":', old_token + 1,
                   ',"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(granted, 2), ']}');
 END //
+CREATE PROCEDURE baton_single_v1(
+    client VARBINARY(64), s_shard INT, letter BINARY(1), steps TEXT CHARACTER SET utf8mb4,
+    s_name VARBINARY(512), s_id VARBINARY(64), s_owner VARBINARY(256), s_shared BOOLEAN,
+    s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)
+    MODIFIES SQL DATA SQL SECURITY INVOKER
+BEGIN
+    DECLARE last_token, clock BIGINT;
+    DECLARE usable BOOLEAN;
+    DECLARE tail BIGINT;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+        ROLLBACK;
+        RESIGNAL;
+    END;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    START TRANSACTION;
+    SELECT MAX(token) INTO last_token FROM baton_shards WHERE shard = s_shard FOR UPDATE;
+    SELECT (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF'),
+           TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)),
+           (SELECT IF(id = s_id AND held AND expires > TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), place, 0)
+            FROM baton_claims FORCE INDEX (PRIMARY) WHERE name = s_name ORDER BY place DESC LIMIT 1)
+    INTO usable, clock, tail;
+    IF (usable AND last_token > 0 AND IF(letter = 'J', tail IS NULL, tail > 0)) IS NOT TRUE THEN
+        ROLLBACK AND NO CHAIN NO RELEASE;
+        CALL baton_apply_v1(client, s_shard, s_shard, '-', steps);
+    ELSE
+        IF letter = 'J' THEN
+            UPDATE baton_shards SET token = last_token + 1 WHERE shard = s_shard;
+            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
+            VALUES (s_name, 1, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, last_token + 1, TRUE, clock, clock + s_ttl);
+        ELSE
+            DELETE FROM baton_claims WHERE name = s_name AND place = tail;
+        END IF;
+        COMMIT AND NO CHAIN NO RELEASE;
+        SELECT CONCAT('{"version":1,"bulk":"', letter, '","token":', last_token + 1, '}');
+    END IF;
+END //
 INSERT INTO baton_meta (version) VALUES (1) ON DUPLICATE KEY UPDATE version = version //
-DELIMITER ;
 
 INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker) VALUES
     (x'73746f636b2fc3a9', 7, 'HOLDER', x'7765622d313a3431', TRUE, 2, 3, 0, 9000000000000001, TRUE, 1767225601000000, 7258118400000000, NULL),
