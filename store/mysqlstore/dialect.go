@@ -49,6 +49,16 @@ func (d dialect) Check(ctx context.Context, conn *sql.Conn) error {
 
 func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	const procedureExists = 1304
+	// The schema sets the session's mode, and the pool may be the user's.
+	var mode string
+	if err := conn.QueryRowContext(ctx, "SELECT @@SESSION.sql_mode").Scan(&mode); err != nil {
+		return err
+	}
+	defer func() {
+		if _, err := conn.ExecContext(ctx, fmt.Sprintf("SET SESSION sql_mode = '%s'", mode)); err != nil {
+			sqlqueue.Discard(conn)
+		}
+	}()
 	_, statements, _ := strings.Cut(d.settings.SQL(schema), "DELIMITER //\n")
 	for statement := range strings.SplitSeq(strings.TrimSuffix(statements, " //\n"), " //\n") {
 		if _, err := conn.ExecContext(ctx, statement); err != nil && number(err) != procedureExists {

@@ -44,6 +44,7 @@ func TestMySQL(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, testserver.Database){
 		"URLs":                              sqltest.URLs,
 		"SessionSettingsChangeNothing":      sessionSettingsChangeNothing,
+		"CreatorsModeChangesNothing":        creatorsModeChangesNothing,
 		"AutocommitOffIsRefusedByEveryCall": autocommitOffIsRefusedByEveryCall,
 		"KilledCallLeavesNoTransaction":     killedCallLeavesNoTransaction,
 		"RefusedCallChainsNoTransaction":    refusedCallChainsNoTransaction,

@@ -7,6 +7,9 @@
 
 DELIMITER //
 
+-- A procedure keeps the mode in which it was made, and some change its meaning.
+SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION' //
+
 CREATE TABLE IF NOT EXISTS baton_meta (
     version INT NOT NULL PRIMARY KEY
 ) ENGINE = InnoDB //

@@ -46,6 +46,24 @@ func isolation(t *testing.T, db testserver.Database, level string) string {
 	return "transaction_isolation='" + level + "'"
 }
 
+func creatorsModeChangesNothing(t *testing.T, db testserver.Database) {
+	admin, modes := db.Open(t), []string{"", "ANSI"}
+	if sqltest.Number(t, admin, "SELECT VERSION() LIKE '%MariaDB%'") == 1 {
+		modes = append(modes, "EMPTY_STRING_IS_NULL", "ORACLE")
+	}
+	for _, mode := range modes {
+		pool := poolOfOne(t, db, "sql_mode='"+mode+"'")
+		var before, after string
+		sqltest.Must(t, pool.QueryRow("SELECT @@sql_mode").Scan(&before))
+		sqltest.Contend(t, []*baton.Client{sqltest.Client(t, newStore(pool))}, 2, 3, nil)
+		sqltest.Must(t, pool.QueryRow("SELECT @@sql_mode").Scan(&after))
+		if after != before {
+			t.Errorf("the pool's mode went from %q to %q", before, after)
+		}
+		sqltest.Exec(t, admin, "DROP PROCEDURE baton_apply_v1", "DROP PROCEDURE baton_single_v1")
+	}
+}
+
 func killedCallLeavesNoTransaction(t *testing.T, db testserver.Database) {
 	admin, pool := db.Open(t), poolOfOne(t, db)
 	driver, claim := sqltest.Driver(t, newStore(pool)), sqltest.Claim("job", "KILLED")

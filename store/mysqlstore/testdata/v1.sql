@@ -1,6 +1,7 @@
 -- A database as version 1 left it. Later releases must load it as it is.
 
 DELIMITER //
+SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION' //
 CREATE TABLE IF NOT EXISTS baton_meta (
     version INT NOT NULL PRIMARY KEY
 ) ENGINE = InnoDB //
