@@ -71,7 +71,7 @@ func (k *claim) advance(now time.Time) {
 		return
 	}
 	if k.flight != nil {
-		next = min(next, overdue(k.ttl)-k.client.progress.silence(now, k.flight))
+		next = min(next, overdue(k.ttl)-k.flight.silence(now))
 	}
 	k.client.schedule.set(k, now, next)
 }

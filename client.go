@@ -35,8 +35,8 @@ type Client struct {
 	claims   map[string]*claim // by id
 	schedule schedule
 	outbox   outbox
-	progress progress
-	shut     bool // Close is past waiting for claims, and the driver takes no more calls
+	progress seam.Progress // of the steps that the driver puts in no line of its own
+	shut     bool          // Close is past waiting for claims, and the driver takes no more calls
 }
 
 // New returns a client of the store, without contacting it. It takes

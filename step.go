@@ -1,7 +1,9 @@
 package baton
 
 import (
+	"cmp"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
@@ -42,31 +44,16 @@ type step struct {
 	sent      time.Time
 	granted   bool
 	joinsDone int
+	line      atomic.Pointer[seam.Progress]
 	next      *step // in the outbox
 }
 
 func (s *step) joins() bool { return s.Op == seam.Join || s.Op == seam.Try }
 
-// progress tells a step that hangs from one that stands in a moving backlog.
-// Repeating the second kind would make the backlog grow for ever.
-type progress struct {
-	answered time.Time // when the store last answered any step
-	newest   time.Time // when the newest step that it has answered was sent
-}
+// progress returns that of the line in which the step stands.
+func (s *step) progress() *seam.Progress { return cmp.Or(s.line.Load(), &s.claim.client.progress) }
 
-func (p *progress) note(now time.Time, s *step) {
-	if p.answered = now; s.sent.After(p.newest) {
-		p.newest = s.sent
-	}
-}
-
-// silence returns how long the step has gone with no sign that its turn will come.
-func (p *progress) silence(now time.Time, s *step) time.Duration {
-	if overtaken := p.newest.After(s.sent); overtaken || p.answered.Before(s.sent) {
-		return now.Sub(s.sent)
-	}
-	return now.Sub(p.answered)
-}
+func (s *step) silence(now time.Time) time.Duration { return s.progress().Silence(now, s.sent) }
 
 // outbox holds steps until the client's mutex is released, as a driver may
 // answer from within Submit.
@@ -91,7 +78,7 @@ func (o *outbox) pop() *step {
 
 func (k *claim) send(now time.Time, op seam.Op) {
 	s := &step{claim: k, sent: now, granted: k.token > 0, joinsDone: k.joinsDone}
-	s.Step = seam.Step{Op: op, Claim: &k.Claim, Deadline: now.Add(stepTimeout(k.ttl)), Done: s.done}
+	s.Step = seam.Step{Op: op, Claim: &k.Claim, Deadline: now.Add(stepTimeout(k.ttl)), Done: s.done, Line: &s.line}
 	switch {
 	case op == seam.Leave:
 		s.Again, k.leaveSent = k.leaveSent, true
@@ -112,7 +99,7 @@ func (s *step) done(res seam.Result, err error) {
 	now := k.client.lock()
 	defer k.client.unlock()
 	if err == nil {
-		k.client.progress.note(now, s)
+		s.progress().Note(now, s.sent)
 		err = s.check(res)
 	}
 	if k.phase == finished {
@@ -176,7 +163,7 @@ func (s *step) check(res seam.Result) error {
 
 // checkOverdue stops waiting for a step that hangs, so that it is sent again.
 func (k *claim) checkOverdue(now time.Time) {
-	if s := k.flight; s != nil && k.client.progress.silence(now, s) >= overdue(k.ttl) {
+	if s := k.flight; s != nil && s.silence(now) >= overdue(k.ttl) {
 		k.flight = nil
 		k.failed(now, s, errNoAnswer)
 	}

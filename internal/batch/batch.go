@@ -45,6 +45,7 @@ type Queue struct {
 	cancel context.CancelFunc
 	work   chan struct{} // wakes the parked worker
 	wg     sync.WaitGroup
+	line   seam.Progress
 
 	mu       sync.Mutex
 	waiting  []*seam.Step
@@ -62,6 +63,9 @@ func New(cfg Config) *Queue {
 
 // Add queues a step. It does not block.
 func (q *Queue) Add(step *seam.Step) {
+	if step.Line != nil {
+		step.Line.Store(&q.line)
+	}
 	q.mu.Lock()
 	if q.ctx.Err() != nil {
 		q.mu.Unlock()

@@ -1,6 +1,9 @@
 package seam
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // FallbackPoll is how long a waiter near the head of a queue goes without
 // asking, in case a wake-up is lost or the holder is of a kind that sends none.
@@ -73,6 +76,10 @@ type Step struct {
 	// Done takes the outcome, exactly once, on any goroutine. It may submit
 	// steps, so the driver must not hold a lock that Submit takes.
 	Done func(Result, error)
+
+	// Line, if not nil, is where a driver that has several lines of steps names
+	// this one's, so that it does not seem to hang when another moves faster.
+	Line *atomic.Pointer[Progress]
 }
 
 // State is where a claim stands after a step.

@@ -1,0 +1,103 @@
+package sqlqueue
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+)
+
+// idleConn is a connection, and the source of more, that takes no statement.
+type idleConn struct{ sqldriver.Conn }
+
+func (c idleConn) Connect(context.Context) (sqldriver.Conn, error) { return c, nil }
+func (idleConn) Driver() sqldriver.Driver                          { return nil }
+func (idleConn) Close() error                                      { return nil }
+
+// slowDialect grants every claim, and takes a millisecond for each step. One
+// name in every so many is in the second lane.
+type slowDialect struct {
+	Dialect
+	every int
+	turn  chan struct{}
+}
+
+func (d *slowDialect) Lane(name string) int {
+	if n, _ := strconv.Atoi(name); n%d.every == d.every-1 {
+		return 1
+	}
+	return 0
+}
+
+func (d *slowDialect) Apply(_ context.Context, _ *sql.Conn, _ string, steps []Step) (outcome Outcome, _ error) {
+	d.turn <- struct{}{}
+	time.Sleep(time.Duration(len(steps)) * time.Millisecond)
+	<-d.turn
+	for _, step := range steps {
+		answer := Answer{State: Held, Token: 1}
+		if step.Op == Leave {
+			answer = Answer{State: Left}
+		}
+		outcome.Answers = append(outcome.Answers, answer)
+	}
+	return outcome, nil
+}
+
+func (*slowDialect) Query(context.Context, *sql.Conn, string) (*sql.Rows, error) {
+	return nil, errors.ErrUnsupported
+}
+func (*slowDialect) Now() string          { return "" }
+func (*slowDialect) Classify(error) Fault { return Passing }
+func (*slowDialect) Advice(error) string  { return "" }
+
+// The core repeats a slow step once a later one of its line is answered. If the
+// other lane counted, the repeats would ask more of the server than it has.
+func TestLanesDoNotSnowballABacklog(t *testing.T) {
+	const leases, ttl = 4500, 15 * time.Second // renewals take nine tenths of the server
+	for _, every := range []int{3, leases} {
+		synctest.Test(t, func(t *testing.T) {
+			db, dialect := sql.OpenDB(idleConn{}), &slowDialect{every: every, turn: make(chan struct{}, 1)}
+			defer db.Close()
+			client, err := baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+				d := newDriver(db, Settings{}, dialect, env)
+				d.ready.Store(true)
+				return d, nil
+			}), baton.WithTTL(ttl))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer time.Sleep(ttl) // for the last calls to end
+			defer client.Close()
+			var lost atomic.Int64
+			var wg sync.WaitGroup
+			for i := range leases {
+				time.Sleep(time.Microsecond)
+				wg.Go(func() {
+					lease, err := client.Mutex(strconv.Itoa(i)).Acquire(t.Context())
+					if time.Sleep(5 * ttl); err != nil || lease.Err() != nil {
+						lost.Add(1)
+					}
+				})
+			}
+			wg.Go(func() {
+				trickle := client.Mutex(strconv.Itoa(every*leases + every - 1)) // in the second lane
+				for end := time.Now().Add(5 * ttl); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+					_ = trickle.Do(t.Context(), func(context.Context, *baton.Lease) error { return nil })
+				}
+			})
+			wg.Wait()
+			if lost.Load() > 0 {
+				t.Errorf("with one name in %d in the second lane, %d leases were lost", every, lost.Load())
+			}
+		})
+	}
+}
