@@ -123,7 +123,8 @@ func (d *driver) Mark(ctx context.Context, claim *seam.Claim) (seam.MarkResult, 
 
 func (d *driver) Forget(ctx context.Context, name string) error {
 	return d.call(ctx, func(conn *sql.Conn) error {
-		if err := d.checkVersion(ctx, conn); err != nil {
+		// A step refuses a newer schema, and a replica that would let this user write.
+		if _, err := d.applyOn(ctx, conn, []Step{{Op: Poll, Name: Text(name), ID: d.client}}); err != nil {
 			return err
 		}
 		_, err := conn.ExecContext(ctx, d.settings.SQL("DELETE FROM baton_marks WHERE name = ")+d.dialect.Bytes(name))

@@ -215,6 +215,9 @@ func ReadOnlyIsAnError(t *testing.T, store baton.Store) {
 			t.Errorf("%s: got %v, want ErrUnavailable that points to the primary", name, err)
 		}
 	}
+	if err := client.Forget(Context(t), "free"); !errors.Is(err, baton.ErrUnavailable) {
+		t.Errorf("Forget: got %v, want ErrUnavailable", err)
+	}
 	if risks := Risks(t, store); !strings.Contains(strings.Join(risks, "\n"), "read-only replica") {
 		t.Errorf("the diagnosis names %q", risks)
 	}
