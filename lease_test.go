@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultdriver"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/faultdriver"
 )
 
 func TestLeaseIsRenewedEveryThirdOfItsTTL(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultdriver"
+	"github.com/baton/baton/internal/testkit/faultdriver"
 	"github.com/baton/baton/store/memstore"
 )
 

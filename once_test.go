@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultdriver"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/faultdriver"
 )
 
 func failMarks(op seam.Op, _ *seam.Claim) faultdriver.Action {

@@ -78,7 +78,7 @@ func (o *outbox) pop() *step {
 
 func (k *claim) send(now time.Time, op seam.Op) {
 	s := &step{claim: k, sent: now, granted: k.token > 0, joinsDone: k.joinsDone}
-	s.Step = seam.Step{Op: op, Claim: &k.Claim, Deadline: now.Add(stepTimeout(k.ttl)), Done: s.done, Line: &s.line}
+	s.Step = seam.Step{Op: op, Claim: &k.Claim, Deadline: now.Add(stepTimeout(k.ttl)), Done: s.done, Progress: &s.line}
 	switch {
 	case op == seam.Leave:
 		s.Again, k.leaveSent = k.leaveSent, true

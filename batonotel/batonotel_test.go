@@ -18,7 +18,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/batonotel"
-	"github.com/baton/baton/internal/faultdriver"
+	"github.com/baton/baton/internal/testkit/faultdriver"
 	"github.com/baton/baton/store/memstore"
 )
 

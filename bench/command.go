@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 // runCommand times the real binary around true, against true alone.

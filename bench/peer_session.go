@@ -11,7 +11,7 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 
 	"github.com/baton/baton/internal/storeurl"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/internal/workload"
 )
 

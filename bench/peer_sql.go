@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton/baton/internal/storeurl"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/internal/workload"
 )
 

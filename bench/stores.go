@@ -6,7 +6,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/storeurl"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/internal/workload"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton/baton/internal/faultproxy"
+	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/rowlock"
 )
 

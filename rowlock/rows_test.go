@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/rowlock"
 )
 

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/baton/baton/internal/command"
+	"github.com/baton/baton/cmd/baton/internal/command"
 )
 
 func main() { os.Exit(command.Main()) }

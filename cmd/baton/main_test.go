@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	binary = filepath.Join(dir, "baton")
-	const stamp = "-X github.com/baton/baton/internal/command.version=v9.8.7"
+	const stamp = "-X github.com/baton/baton/cmd/baton/internal/command.version=v9.8.7"
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags", "-s "+stamp, "-o", binary, ".").CombinedOutput(); err != nil {
 		_ = os.RemoveAll(dir)
 		panic(fmt.Sprintf("go build: %v\n%s", err, out))

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/testserver"
-	"github.com/baton/baton/internal/view"
+	"github.com/baton/baton/cmd/baton/internal/view"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 func (p *process) decode(value any) {

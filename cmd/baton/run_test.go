@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 // twentyAddOne also checks that the tokens rise in the order of the runs.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/batonurl"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 // stores start a deployment each, and return its URL.

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton/baton/internal/faultproxy"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 const (

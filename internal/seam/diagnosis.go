@@ -13,7 +13,16 @@ type Diagnosis struct {
 	// Polls is set if waiters learn of another client's release by asking.
 	Polls bool
 
+	// Notes are facts that help to compare one client's set-up with another's,
+	// such as the schema that holds the tables. Each is a short sentence.
+	Notes []string
+
 	Risks []Risk
+
+	// Unchecked lists the settings that could not be read. For each, Problem
+	// names the setting, Fix the permission that would reveal it, and Promises
+	// those that depend on it.
+	Unchecked []Risk
 }
 
 // Risk is a setting under which a promise can break or locking cannot work.

@@ -23,6 +23,10 @@ type Entry struct {
 	// store that records no grants gives the time of joining for both. It is
 	// zero if unknown.
 	Since time.Time
+
+	// Expires is when the store drops the claim unless it is renewed. It is zero
+	// if the store cannot tell.
+	Expires time.Time
 }
 
 // Mark is the last tick that Once recorded for a name.

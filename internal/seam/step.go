@@ -9,6 +9,10 @@ import (
 // asking, in case a wake-up is lost or the holder is of a kind that sends none.
 const FallbackPoll = 750 * time.Millisecond
 
+// MaxWaitTTL is the longest that a dead waiter should stay in a queue; see
+// [Claim.WaitTTL].
+const MaxWaitTTL = 15 * time.Second
+
 // Mode says with which other claims a claim can hold.
 type Mode struct {
 	Shared bool
@@ -16,20 +20,35 @@ type Mode struct {
 	Limit  int // 0 unless the claim is a semaphore's; at most math.MaxInt32
 }
 
-// Claim is one client's place in the queue of a name. The core has checked
-// every field, and changes none.
+// Claim is one client's place in the queue of a name. The engine has checked
+// every field, and changes none after the first step.
 type Claim struct {
 	Mode
 	Name  string
 	ID    string        // random, of the characters A-Z and 2-7
 	Owner string        // up to 256 bytes of UTF-8 without control characters
 	Tick  int64         // Unix milliseconds if Once made the claim, else 0
-	TTL   time.Duration // whole milliseconds
+	TTL   time.Duration // whole milliseconds, and at most seven days
+
+	// Resumed is set if the claim comes from a handle; see [Step.Detach]. No
+	// Join or Try is ever sent for it. Several resumed claims may have the same
+	// ID, in one client or in many.
+	Resumed bool
+
+	// Location is the [Result.Location] that the handle of a resumed claim
+	// carries. It comes from outside the process, so the driver must check it.
+	Location string
 
 	// Data is the driver's, to keep what it knows of the claim. The driver
 	// guards it, since steps of one claim can overlap.
 	Data any
 }
+
+// WaitTTL returns the TTL that a store may apply for as long as the claim
+// waits, so that a dead waiter with a long TTL does not block the name for all
+// of it. The store must choose by the claim's state when it applies a step, and
+// give a claim that holds its whole TTL. A delayed step then never shortens a lease.
+func (c *Claim) WaitTTL() time.Duration { return min(c.TTL, MaxWaitTTL) }
 
 // Op is a kind of step. Each is idempotent on the claim's id. Each first drops
 // the expired claims in its way, and grants and wakes those that then hold.
@@ -51,35 +70,50 @@ const (
 	// Poll answers as Renew does, and need not extend the claim.
 	Poll
 
-	// Leave removes the claim. It answers Left, or Gone if it is certain that
-	// the claim had ended before this step.
+	// Leave removes the claim. It answers Gone if the claim was not there, and
+	// Left if it was or if the store cannot tell. The engine disregards a Gone
+	// that an earlier Leave of its own can explain.
 	Leave
 )
 
 // Step is one atomic operation on a claim.
 //
-// The core sends one step of a claim at a time, with two exceptions: it
+// The engine sends one step of a claim at a time, with two exceptions: it
 // repeats a step that is overdue without waiting for the first, and a Leave
-// does not wait for a Renew, a Poll or an overdue Join. When a Join is done
-// after a Leave was sent, another Leave follows.
+// does not wait for a Renew, a Poll or an overdue Join. If a Join finishes
+// after a Leave was sent, the engine sends another Leave.
 type Step struct {
 	Op    Op
 	Claim *Claim
 
-	// Again is set if a step with this Op may have been applied to the claim
-	// already, unknown to the core.
+	// Again is set if the engine has sent a step with this Op for the claim
+	// before, so the store may already have applied it.
 	Again bool
+
+	// Detach is set on a Renew after which the claim may be left in the store,
+	// for another client to resume. The claim must then last for its TTL with no
+	// help from this client or its session, and the driver must keep nothing for
+	// it outside [Claim.Data]. If the answer does not reach the engine in time,
+	// further Renews and a Leave still follow, and must work.
+	Detach bool
 
 	// Deadline is when the driver should give up on the step.
 	Deadline time.Time
+
+	// BlockUntil is set if the goroutine that calls Submit has nothing to do but
+	// wait for this step. Submit may then make the call itself, which saves two
+	// switches of goroutine, provided that it is sure to return by this time.
+	BlockUntil time.Time
 
 	// Done takes the outcome, exactly once, on any goroutine. It may submit
 	// steps, so the driver must not hold a lock that Submit takes.
 	Done func(Result, error)
 
-	// Line, if not nil, is where a driver that has several lines of steps names
-	// this one's, so that it does not seem to hang when another moves faster.
-	Line *atomic.Pointer[Progress]
+	// Progress is for a driver that sends steps through several independent
+	// backlogs, such as one for each server. The driver stores here the record of
+	// the backlog that this step is in, so that the step is not judged to hang
+	// just because another backlog moves faster. It may be nil.
+	Progress *atomic.Pointer[Progress]
 }
 
 // State is where a claim stands after a step.
@@ -104,6 +138,15 @@ type Result struct {
 	// TTL is positive if the step restarted the claim's expiry: the store
 	// keeps the claim for at least this long, counted from Submit.
 	TTL time.Duration
+
+	// ShortTTL is set if TTL is a [Claim.WaitTTL] that is less than the claim's
+	// own. The engine then renews the claim before it hands out a grant.
+	ShortTTL bool
+
+	// Location answers a step with [Step.Detach]. It is what another client's
+	// driver needs, besides the name and the id, to find the claim. Most stores
+	// need nothing.
+	Location string
 
 	// Poll is when a Waiting claim should ask again if it is not woken.
 	// Zero means at its next renewal.

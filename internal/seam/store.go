@@ -1,6 +1,6 @@
-// Package seam is the boundary between Baton's core and its stores.
+// Package seam is the boundary between Baton's engine and its stores.
 //
-// The core owns deadlines, renewal, retries and clean-up. A store only does
+// The engine owns deadlines, renewal, retries and clean-up. A store only does
 // atomic steps on the queue of a name. Outcomes are values; an error means
 // that the outcome is unknown.
 package seam
@@ -31,14 +31,14 @@ func Open(s Store, env Env) (Driver, error) {
 	return s.open(env)
 }
 
-// Env is what the core lends to a driver. Wake and WakeAll may submit steps,
+// Env is what the engine lends to a driver. Wake and WakeAll may submit steps,
 // so the driver must not hold a lock that Submit takes while it calls them.
 type Env struct {
 	// Log is never nil.
 	Log *slog.Logger
 
 	// Wake reports news of a claim; an unknown id is ignored. A positive token
-	// says that the store has durably granted the claim, and the core hands
+	// says that the store has durably granted the claim, and the engine hands
 	// out the lease with no further step. Token 0 only asks for a [Poll], also
 	// of a claim that holds.
 	Wake func(id string, token int64)
@@ -49,7 +49,7 @@ type Env struct {
 
 // Driver is one client's access to a store. It is safe for concurrent use.
 //
-// The core stops waiting for a method when its context ends, so a method may
+// The engine stops waiting for a method when its context ends, so a method may
 // overrun, though it must return in the end.
 type Driver interface {
 	// Traits says how this kind of store differs from the others.
@@ -62,8 +62,23 @@ type Driver interface {
 	// with it, atomically and only while the claim holds.
 	Mark(ctx context.Context, claim *Claim) (MarkResult, error)
 
-	// Forget drops the mark of a name, if there is one.
+	// Forget drops the mark and the run log of a name, if there are any.
 	Forget(ctx context.Context, name string) error
+
+	// ReadJob returns the mark and the run log of a name, each zero if there is
+	// none. It sees every Mark and WriteRuns that was acknowledged before the call.
+	ReadJob(ctx context.Context, name string) (Job, error)
+
+	// WriteRuns atomically replaces the run log of a name, unless the stored
+	// log's version is the same or higher, and reports whether it did. A store
+	// that cannot keep logs until its administrator acts returns a [Permanent]
+	// error that says what to do; its ReadJob and ListJobs still return marks.
+	WriteRuns(ctx context.Context, name string, log RunLog) (bool, error)
+
+	// ListJobs yields each name that starts with the literal prefix and has a
+	// mark or a run log, once and in any order, reading in pages. A job that
+	// cannot be decoded is yielded with [Job.Err] set. It ends after an error.
+	ListJobs(ctx context.Context, prefix string) iter.Seq2[Job, error]
 
 	// Read returns the live claims and the mark of a name. It sees every step
 	// and Mark that was acknowledged before the call.
@@ -80,8 +95,8 @@ type Driver interface {
 	// Ping checks that the store answers and accepts the credentials.
 	Ping(ctx context.Context) error
 
-	// Diagnose reads the server's version and settings. What the user may not
-	// read is left out, and is no error.
+	// Diagnose reads the server's version and settings. A setting that the user
+	// may not read is no error: it goes in [Diagnosis.Unchecked].
 	Diagnose(ctx context.Context) (Diagnosis, error)
 
 	// Close ends the driver's goroutines, subscriptions and sessions, waiting
@@ -93,7 +108,7 @@ type Driver interface {
 // Traits are the fixed properties of a kind of store.
 type Traits struct {
 	// Sessions is set where a claim lasts as long as a session that other
-	// claims keep alive. The core then repeats a Leave until it is answered,
+	// claims keep alive. The engine then repeats a Leave until it is answered,
 	// and the driver answers it once the claim's session is over.
 	Sessions bool
 
@@ -102,4 +117,12 @@ type Traits struct {
 
 	// NoSemaphore is set where a claim with a limit cannot be granted safely.
 	NoSemaphore bool
+
+	// NoHandles is set where a claim cannot outlive the client that made it.
+	NoHandles bool
+
+	// RenewOften has the engine renew after a tenth of the TTL, not a third. No
+	// store sets it. The command does, in a wrapper, because it needs the last
+	// third of a lease to stop a child process in.
+	RenewOften bool
 }

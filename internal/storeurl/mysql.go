@@ -8,7 +8,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
 	"github.com/baton/baton/store/mysqlstore"
 )
 
@@ -31,7 +31,7 @@ func openMySQL(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if socket, given := a.params.text("socket"); given {
 		config.Net, config.Addr = "unix", socket
 	}
-	opts := []mysqlstore.Option{sqlqueue.At(config.Addr)}
+	opts := []mysqlstore.Option{sqlsettings.At(config.Addr)}
 	if prefix, given := a.params.text("prefix"); given {
 		opts = append(opts, mysqlstore.WithPrefix(prefix))
 	}

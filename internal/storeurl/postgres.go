@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
 	"github.com/baton/baton/store/pgstore"
 )
 
@@ -42,7 +42,7 @@ func openPostgres(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	db.SetMaxOpenConns(sqlPool)
 	db.SetMaxIdleConns(sqlPool)
 	location := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
-	return pgstore.New(db, append(opts, sqlqueue.At(location))...), db, nil
+	return pgstore.New(db, append(opts, sqlsettings.At(location))...), db, nil
 }
 
 // parsePostgres checks a URL and takes Baton's parameters out of it. The rest

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
 	"github.com/baton/baton/store/sqlitestore"
 )
 
@@ -87,7 +87,7 @@ func openSQLiteFile(path string, opts ...sqlitestore.Option) (seam.Store, io.Clo
 	}
 	db.SetMaxOpenConns(sqlPool)
 	db.SetMaxIdleConns(sqlPool)
-	return sqlitestore.New(db, append(opts, sqlqueue.At(path))...), db, nil
+	return sqlitestore.New(db, append(opts, sqlsettings.At(path))...), db, nil
 }
 
 // sqlPool is the size of the pool that an SQL store's URL opens: a connection

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/sqlqueue/sqltest"
 	"github.com/baton/baton/internal/storeurl"
 )
 
@@ -27,9 +26,13 @@ func TestSQLiteURLNamesItsFile(t *testing.T) {
 		"local":                            "state/baton/locks.db",
 	} {
 		client, _, err := storeurl.Open(t.Context(), url, nil)
-		sqltest.Must(t, err)
-		sqltest.Hold(t, client.Mutex("job"))
-		sqltest.Must(t, client.Close())
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = client.Mutex("job").TryAcquire(t.Context())
+		if err := errors.Join(err, client.Close()); err != nil {
+			t.Fatal(err)
+		}
 		if _, err := os.Stat(filepath.Join(dir, file)); err != nil {
 			t.Errorf("%q: %v", url, err)
 		}

@@ -1,7 +1,6 @@
 package surface
 
 import (
-	"flag"
 	"fmt"
 	"go/importer"
 	"go/token"
@@ -12,42 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/spf13/pflag"
-
-	"github.com/baton/baton/internal/command"
 )
 
 const module = "github.com/baton/baton"
-
-var update = flag.Bool("update", false, "add what is new to the listings")
-
-// compare fails if a line of the file is gone, or if a new one is not in it.
-func compare(t *testing.T, file string, current []string) {
-	t.Helper()
-	text, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-	for _, line := range released {
-		if !slices.Contains(current, line) {
-			t.Errorf("this breaks programs that use: %s", line)
-		}
-	}
-	if *update && !t.Failed() {
-		slices.Sort(current)
-		if err := os.WriteFile(file, []byte(strings.Join(current, "\n")+"\n"), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		return
-	}
-	for _, line := range current {
-		if !slices.Contains(released, line) {
-			t.Errorf("this is new, and will have to work for ever; record it with -update: %s", line)
-		}
-	}
-}
 
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()
@@ -79,7 +45,7 @@ func TestAPIOnlyGrows(t *testing.T) {
 			}
 		}
 	}
-	compare(t, "api.txt", lines)
+	Compare(t, "api.txt", lines)
 }
 
 func describe(name string, object types.Object) []string {
@@ -128,21 +94,6 @@ func spell(typ types.Type) string {
 		typ = types.NewSignatureType(nil, nil, nil, unnamed(f.Params()), unnamed(f.Results()), f.Variadic())
 	}
 	return types.TypeString(typ, (*types.Package).Name)
-}
-
-func TestCommandLineOnlyGrows(t *testing.T) {
-	var lines []string
-	for _, cmd := range command.Subcommands() {
-		lines = append(lines, cmd.Name())
-		cmd.InheritedFlags() // merges them into Flags
-		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			lines = append(lines, fmt.Sprintf("%s --%s %s", cmd.Name(), f.Name, f.Value.Type()))
-			if f.Shorthand != "" {
-				lines = append(lines, fmt.Sprintf("%s -%s is --%s", cmd.Name(), f.Shorthand, f.Name))
-			}
-		})
-	}
-	compare(t, "flags.txt", lines)
 }
 
 func TestEachPackageLinksOnlyItsOwnClient(t *testing.T) {

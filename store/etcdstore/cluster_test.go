@@ -15,7 +15,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 func startThree(t *testing.T) *site {

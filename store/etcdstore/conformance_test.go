@@ -10,8 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/conformance"
-	"github.com/baton/baton/internal/faultproxy"
+	"github.com/baton/baton/internal/testkit/conformance"
+	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/store/etcdstore"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/baton/baton/internal/batch"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/batch"
 )
 
 const (

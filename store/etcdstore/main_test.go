@@ -16,7 +16,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/etcdstore"
 )
 

@@ -13,8 +13,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/faultproxy"
 )
 
 // traffic counts a probe's transactions, and the keys that they return.

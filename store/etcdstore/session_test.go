@@ -12,7 +12,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 func TestClaimsShareOneLeasePerTTLUntilClose(t *testing.T) {

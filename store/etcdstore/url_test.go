@@ -16,7 +16,7 @@ import (
 	"github.com/baton/baton/batonurl"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 const password = "s3cret/@:word"

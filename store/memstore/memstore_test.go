@@ -8,8 +8,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/conformance"
-	"github.com/baton/baton/internal/faultproxy"
+	"github.com/baton/baton/internal/testkit/conformance"
+	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/store/memstore"
 )
 

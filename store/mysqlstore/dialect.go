@@ -15,7 +15,8 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 //go:embed schema.sql
@@ -27,7 +28,7 @@ const shards = 16
 const needsAutocommit = "the pool's connections must have autocommit on"
 
 type dialect struct {
-	settings sqlqueue.Settings
+	settings sqlsettings.Settings
 	dirty    *atomic.Bool // the pool's sessions read what is not committed
 }
 

@@ -6,23 +6,24 @@ import (
 	"sync/atomic"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 // Option changes a setting of the store.
-type Option func(*sqlqueue.Settings)
+type Option func(*sqlsettings.Settings)
 
 // WithPrefix sets what the names of the tables and the procedures start with:
 // 1 to 40 of a-z, 0-9 and _. The default is "baton_". Clients exclude each other
 // only under the same prefix, in the same database.
 func WithPrefix(prefix string) Option {
-	return func(s *sqlqueue.Settings) { s.Prefix = prefix }
+	return func(s *sqlsettings.Settings) { s.Prefix = prefix }
 }
 
 // New returns a store in the database that db has open with the driver "mysql",
 // of github.com/go-sql-driver/mysql. The store creates its schema on first use
 // and never closes db. Holding and waiting keep no connection.
 func New(db *sql.DB, opts ...Option) baton.Store {
-	settings := sqlqueue.NewSettings(opts)
+	settings := sqlsettings.New(opts)
 	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{settings, new(atomic.Bool)} })
 }

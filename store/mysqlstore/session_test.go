@@ -11,8 +11,8 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue/sqltest"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 )
 
 // poolOfOne returns a pool whose statements all meet the same session.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 // risks are conditions in SQL, each with what it endangers.

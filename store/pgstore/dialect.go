@@ -13,7 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 //go:embed schema.sql
@@ -26,7 +27,7 @@ const simple = pgx.QueryExecModeSimpleProtocol
 
 type dialect struct {
 	db       *sql.DB
-	settings sqlqueue.Settings
+	settings sqlsettings.Settings
 }
 
 func (dialect) Check(context.Context, *sql.Conn) error { return nil }

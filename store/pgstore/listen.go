@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/baton/baton/internal/faultproxy"
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue/sqltest"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 )
 
 const listeners = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN %'"

@@ -5,17 +5,18 @@ import (
 	"database/sql"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 // Option changes a setting of the store.
-type Option func(*sqlqueue.Settings)
+type Option func(*sqlsettings.Settings)
 
 // WithPrefix sets what the names of the tables, the sequence and the procedure
 // start with: 1 to 40 of a-z, 0-9 and _. The default is "baton_". Clients
 // exclude each other only under the same prefix, in the same schema.
 func WithPrefix(prefix string) Option {
-	return func(s *sqlqueue.Settings) { s.Prefix = prefix }
+	return func(s *sqlsettings.Settings) { s.Prefix = prefix }
 }
 
 // New returns a store in the database that db has open with the driver "pgx",
@@ -25,6 +26,6 @@ func WithPrefix(prefix string) Option {
 // Holding and waiting keep no connection of db. While a client has waiters it
 // listens on one more, which it opens outside the pool with the same settings.
 func New(db *sql.DB, opts ...Option) baton.Store {
-	settings := sqlqueue.NewSettings(opts)
+	settings := sqlsettings.New(opts)
 	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{db, settings} })
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
-	rt "github.com/baton/baton/internal/redisnode/redistest"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	rt "github.com/baton/baton/internal/testkit/redistest"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/redisstore"
 )
 

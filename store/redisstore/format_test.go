@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	rt "github.com/baton/baton/internal/redisnode/redistest"
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/testserver"
+	rt "github.com/baton/baton/internal/testkit/redistest"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/redisstore"
 )
 

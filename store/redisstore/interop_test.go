@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	rt "github.com/baton/baton/internal/redisnode/redistest"
-	"github.com/baton/baton/internal/testserver"
+	rt "github.com/baton/baton/internal/testkit/redistest"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 func TestBareSetNXAndBatonExcludeEachOther(t *testing.T) {

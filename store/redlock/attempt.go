@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton/baton/internal/redisnode"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/redisnode"
 )
 
 // attempt is one try of a claim at a majority. It has an id of its own on the

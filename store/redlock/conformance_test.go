@@ -6,9 +6,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton"
-	rt "github.com/baton/baton/internal/redisnode/redistest"
 	"github.com/baton/baton/internal/storeurl"
-	"github.com/baton/baton/internal/testserver"
+	rt "github.com/baton/baton/internal/testkit/redistest"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/redlock"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/baton/baton/internal/redisnode"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/redisnode"
 )
 
 // silentWait is how long Close waits for a node that has not been answering.

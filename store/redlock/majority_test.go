@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
-	rt "github.com/baton/baton/internal/redisnode/redistest"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	rt "github.com/baton/baton/internal/testkit/redistest"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/baton/baton/internal/redisnode"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/redisnode"
 )
 
 // Mark needs a majority that holds the claim. Any later claim's majority shares

@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/baton/baton/internal/redisnode"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/redisnode"
 )
 
 type readings = answers[map[string]redisnode.Reading]

@@ -7,8 +7,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/baton/baton/internal/redisnode"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/redisnode"
 )
 
 // vetting is the check that the nodes are independent. The first attempts wait

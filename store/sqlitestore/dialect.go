@@ -15,7 +15,8 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 //go:embed schema.sql
@@ -24,7 +25,7 @@ var schema string
 const needsToWrite = "locking needs to write to the file and to its folder"
 
 type dialect struct {
-	settings sqlqueue.Settings
+	settings sqlsettings.Settings
 	writer   chan struct{} // a client's batches queue here rather than spin on the file's lock
 }
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/batonurl"
-	"github.com/baton/baton/internal/sqlqueue/sqltest"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 )
 
 const (

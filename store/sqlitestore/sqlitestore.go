@@ -6,23 +6,24 @@ import (
 	"database/sql"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 // Option changes a setting of the store.
-type Option func(*sqlqueue.Settings)
+type Option func(*sqlsettings.Settings)
 
 // WithPrefix sets what the names of the tables start with: 1 to 40 of a-z, 0-9
 // and _. The default is "baton_". Clients exclude each other only under the
 // same prefix.
 func WithPrefix(prefix string) Option {
-	return func(s *sqlqueue.Settings) { s.Prefix = prefix }
+	return func(s *sqlsettings.Settings) { s.Prefix = prefix }
 }
 
 // New returns a store in the file that db has open with the driver "sqlite",
 // of modernc.org/sqlite. The file must be on a local filesystem. The store
 // creates its tables on first use, needs no setting of db, and never closes it.
 func New(db *sql.DB, opts ...Option) baton.Store {
-	settings := sqlqueue.NewSettings(opts)
+	settings := sqlsettings.New(opts)
 	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{settings, make(chan struct{}, 1)} })
 }

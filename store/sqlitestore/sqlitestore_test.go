@@ -12,8 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
-	"github.com/baton/baton/internal/sqlqueue/sqltest"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 	"github.com/baton/baton/store/sqlitestore"
 )
 

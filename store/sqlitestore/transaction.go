@@ -7,14 +7,15 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/sqlqueue"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
 // transaction applies a batch of steps to the file. It
 // does what the routine in a server's schema does.
 type transaction struct {
 	conn     *sql.Conn
-	settings sqlqueue.Settings
+	settings sqlsettings.Settings
 	client   string
 
 	statements map[string]*sql.Stmt

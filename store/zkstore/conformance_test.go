@@ -9,8 +9,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/conformance"
-	"github.com/baton/baton/internal/faultproxy"
+	"github.com/baton/baton/internal/testkit/conformance"
+	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/store/zkstore"
 )
 

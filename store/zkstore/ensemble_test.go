@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 func TestEnsemble(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 // java returns how to run a program of testdata from its source.

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
-	"github.com/baton/baton/internal/testserver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/zkstore"
 )
 

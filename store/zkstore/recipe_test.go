@@ -16,7 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/faultproxy"
+	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/store/zkstore"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/baton/baton/internal/batch"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/batch"
 )
 
 const (

@@ -1,0 +1,207 @@
+package command
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/goleak"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/cmd/baton/internal/child"
+	"github.com/baton/baton/internal/seam"
+)
+
+func TestMain(m *testing.M) {
+	child.Guard()
+	goleak.VerifyTestMain(m)
+}
+
+// invoke runs a command line in this process.
+func invoke(args ...string) (code int, stdout, stderr string) {
+	var out, errOut strings.Builder
+	a := &app{stdout: &out, stderr: &errOut}
+	return a.execute(a.root(), args), out.String(), errOut.String()
+}
+
+func TestBadUsageExits64AndSaysWhy(t *testing.T) {
+	t.Setenv("BATON_STORE", "mem:")
+	for line, want := range map[string]string{
+		"rnu":                                    "run",
+		"version now":                            `"now"`,
+		"completion tcsh":                        `"tcsh"`,
+		"run":                                    "NAME is missing",
+		"run -- go version":                      "NAME is missing",
+		"run x":                                  "the command is missing",
+		"run x --":                               "the command is missing",
+		"run two words -- go":                    `unexpected "words"`,
+		"run --bogus x -- go":                    "--bogus",
+		"run x --bogus -- go":                    "--bogus",
+		"run x -c go":                            "sh -c",
+		"run -store=redis://:hunter2@h x -- go":  "two dashes",
+		"run x -store=redis://:hunter2@h -- go":  "two dashes",
+		"run --store= x -- go":                   "URL is empty",
+		"run --store :hunter2@host:6379 x -- go": "no scheme",
+		"run -w soon x -- go":                    "not a duration",
+		"run -w -1 x -- go":                      "not a duration",
+		"run -n -w 1 x -- go":                    "not both",
+		"run -s --limit 2 x -- go":               "not both",
+		"run --weight 2 x -- go":                 "needs --limit",
+		"run --limit 0 x -- go":                  "at least 1",
+		"run --limit 2 --weight 3 x -- go":       "weight is 3",
+		"run --ttl 0 x -- go":                    "100ms",
+		"run --max-hold 0 x -- go":               "more than 0",
+		"run -E 256 x -- go":                     "0 to 255",
+		"run a\x1bb -- go":                       "control character",
+		"run --owner a\x1bb x -- go":             "control character",
+		"once x -- go":                           "exactly one",
+		"once --every 1 --tick now x -- go":      "exactly one",
+		"once --every 0 x -- go":                 "above zero",
+		"once --every 1 --tz UTC x -- go":        "--tz needs",
+		"once --tick today x -- go":              "RFC 3339",
+		"once --tick 2999-01-01T00:00:00Z x go":  "a day ahead",
+		"once --schedule @daily --tz Mars x go":  `time zone "Mars"`,
+		"cron x -- go":                           "SPEC is missing",
+		"cron x * * * * * -- go":                 "quote",
+		"cron x @never -- go":                    "@hourly",
+		"cron --max-hold 0 x @yearly -- go":      "more than 0",
+		"cron -E 0 x @daily -- go":               "unknown flag -E",
+		"forget":                                 "one NAME",
+		"forget " + strings.Repeat("n", 513):     "512",
+	} {
+		code, stdout, stderr := invoke(strings.Split(line, " ")...)
+		if code != exitUsage || stdout != "" || !strings.Contains(stderr, want) || strings.Contains(stderr, "hunter2") || strings.Contains(stderr, "\x1b") {
+			t.Errorf("%q: exit %d, stdout %q, stderr %q; want 64 and %q", line, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestMisplacedURLIsReportedWithoutItsPassword(t *testing.T) {
+	t.Setenv("BATON_STORE", "mem:")
+	for _, url := range []string{"redis://:hunter2@cache", "mysql://app:a@hunter2@cache/db", "postgres://cache/db?sslpassword=hunter2&password=hunter2"} {
+		for _, args := range [][]string{
+			{"doctor", url},
+			{url, "list"},
+			{"list", "--store " + url},
+			{"run", "x", url},
+			{"run", "-w", "--store=" + url, "x", "go"},
+			{"run", "--store", "redlock:" + url, url, url, "x", "--", "go"},
+			{"cron", "x", url, "go"},
+		} {
+			if code, _, stderr := invoke(args...); code == 0 || strings.Contains(stderr, "hunter2") || !strings.Contains(stderr, "cache") {
+				t.Errorf("%q: exit %d, stderr %q", args, code, stderr)
+			}
+		}
+	}
+}
+
+func TestOnceAndCronHaveNoDefaultStore(t *testing.T) {
+	t.Setenv("BATON_STORE", "")
+	for _, line := range []string{"once --every 1h x -- go", "cron x @daily -- go"} {
+		if code, _, stderr := invoke(strings.Fields(line)...); code != exitUsage || !strings.Contains(stderr, "--store") {
+			t.Errorf("%s: exit %d, %s", line, code, stderr)
+		}
+	}
+}
+
+func TestCommandStartsWhereOurFlagsEnd(t *testing.T) {
+	for _, c := range []struct{ line, name, argv string }{
+		{"--ttl 5 x -- go -w --", "x", "go -w --"},
+		{"--ttl 5 x go --ttl 9 -h", "x", "go --ttl 9 -h"},
+		{"x --ttl 5 -- go", "x", "go"},
+		{"x --ttl=5 go vet -- file", "x", "go vet -- file"},
+		{"--ttl 5 -- -x -- -go", "-x", "-go"},
+	} {
+		var f jobFlags
+		cmd := &cobra.Command{RunE: func(cmd *cobra.Command, args []string) error {
+			_, err := f.parse(cmd, args)
+			return err
+		}}
+		f.register(cmd, "")
+		cmd.SetArgs(strings.Fields(c.line))
+		if err := cmd.Execute(); err != nil || f.name != c.name || !slices.Equal(f.argv, strings.Fields(c.argv)) || f.ttl.value != 5*time.Second {
+			t.Errorf("%s: got %+v, %v", c.line, f, err)
+		}
+	}
+}
+
+func TestHelpVersionAndCompletionGoToStdout(t *testing.T) {
+	for line, want := range map[string]string{
+		"--help": "Examples:", "run -h": "Exit codes:", "run x --help": "Exit codes:", "help once": "--at-least-once",
+		"cron --help": "@hourly", "version": "baton ", "--version": "baton ", "completion": "zsh", "completion bash": "__start_baton",
+	} {
+		if code, stdout, stderr := invoke(strings.Fields(line)...); code != 0 || !strings.Contains(stdout, want) || stderr != "" {
+			t.Errorf("%s: exit %d, stdout %q, stderr %q", line, code, stdout, stderr)
+		}
+	}
+}
+
+func TestErrorsChooseTheirExitCode(t *testing.T) {
+	for err, want := range map[error]int{
+		exitError{code: 3}: 3,
+		errors.Join(exitError{code: 3}, baton.ErrLost):    exitLost,
+		fmt.Errorf("x: %w", baton.ErrBusy):                exitBusy,
+		fmt.Errorf("x: %w", baton.ErrUnavailable):         exitUnavailable,
+		fmt.Errorf("x: %w", errors.ErrUnsupported):        exitUsage,
+		seam.Permanent(errors.New("the file is damaged")): exitUnavailable,
+		seam.Denied(errors.New("wrong password")):         exitDenied,
+		errors.New("broken pipe"):                         exitFailure,
+	} {
+		if got := exitCode(err); got != want {
+			t.Errorf("%v: got %d, want %d", err, got, want)
+		}
+	}
+}
+
+func TestForeignTextCannotDriveTheTerminal(t *testing.T) {
+	for text, want := range map[string]string{
+		`库存/42 é "a\b" �`:   `库存/42 é "a\b" �`,
+		"\x1b[2J\r\n\t\x7f": `\x1b[2J\r\n\t\x7f`,
+		"\u009b1m\x9b":      `\u009b1m\x9b`,
+		"a\u202eb\u2028":    `a\u202eb\u2028`,
+	} {
+		if got := plain(text); got != want {
+			t.Errorf("plain(%q) = %q, want %q", text, got, want)
+		}
+	}
+
+	const hostile = "\x1b\x7f\u009b\u202e库"
+	var out strings.Builder
+	var back string
+	err := errors.Join((&app{stdout: &out}).printJSON(hostile), json.Unmarshal([]byte(out.String()), &back))
+	if err != nil || back != hostile || out.String() != `"\u001b\u007f\u009b\u202e库"`+"\n" {
+		t.Errorf("printJSON wrote %q: %v", &out, err)
+	}
+}
+
+func TestShortMaxHoldIsNotSpentOnGrace(t *testing.T) {
+	for _, c := range []struct{ maxHold, grace, want time.Duration }{
+		{0, 0, 5 * time.Second},
+		{0, time.Second, time.Second},
+		{0, time.Hour, 5 * time.Second},
+		{time.Hour, 0, 5 * time.Second},
+		{14 * time.Second, 0, 1400 * time.Millisecond},
+		{4 * time.Second, 0, 400 * time.Millisecond},
+		{4 * time.Second, time.Millisecond, time.Millisecond},
+	} {
+		j := &job{app: &app{stderr: t.Output()}}
+		j.maxHold, j.grace = durationFlag{c.maxHold, c.maxHold > 0}, durationFlag{c.grace, c.grace > 0}
+		locks, _, err := j.openURL(t.Context(), "mem:", baton.WithObserver(j.observe))
+		if err != nil {
+			t.Fatal(err)
+		}
+		lease, err := locks.Mutex("x", j.lockOptions()...).Acquire(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if d := j.deadline(lease, j.graceTime())(); d.Kill.Sub(d.Term) != c.want || !d.Kill.Equal(lease.ValidUntil()) {
+			t.Errorf("%+v: TERM comes %v before KILL", c, d.Kill.Sub(d.Term))
+		}
+		_ = locks.Close()
+	}
+}

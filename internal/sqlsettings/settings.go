@@ -1,0 +1,35 @@
+// Package sqlsettings holds the settings of an SQL store. It is apart from the
+// stores so that the parser of store URLs can set those that have no public option.
+package sqlsettings
+
+import "strings"
+
+// DefaultPrefix starts the names of tables and routines unless another is chosen.
+const DefaultPrefix = "baton_"
+
+// Settings are what the options of a store set.
+type Settings struct {
+	Prefix   string // of the names of tables and routines
+	Location string // the server's address or the file's path, for errors; may be empty
+}
+
+// New returns the defaults, changed by the options.
+func New[Option ~func(*Settings)](opts []Option) Settings {
+	s := Settings{Prefix: DefaultPrefix}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	return s
+}
+
+// At returns the option that sets [Settings.Location].
+func At(location string) func(*Settings) {
+	return func(s *Settings) { s.Location = location }
+}
+
+// SQL returns text, which is written for the default prefix, with the chosen one.
+func (s Settings) SQL(text string) string {
+	return strings.ReplaceAll(text, DefaultPrefix, s.Prefix)
+}

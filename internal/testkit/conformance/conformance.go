@@ -1,0 +1,84 @@
+// Package conformance is the one suite that every store passes. It uses the
+// public API only, and never asks which store it has: where stores may differ,
+// it goes by the traits that the driver declares.
+package conformance
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+)
+
+// Backend is a running deployment of a store.
+type Backend struct {
+	// TTL is a short TTL that the store grants as asked. Tests in which a
+	// claim must expire, or outlast its TTL, use it.
+	TTL time.Duration
+
+	// Slack is how much later than its TTL the store may free a dead claim.
+	Slack time.Duration
+
+	// InProcess is set if the store has no network. Faults are then injected
+	// between the core and the driver.
+	InProcess bool
+
+	// NewSite returns an empty namespace of the deployment.
+	NewSite func(t *testing.T) Site
+}
+
+// Site is a namespace that one test has to itself.
+type Site struct {
+	// Store returns the store on connections of its own, all made through the
+	// link and closed in t.Cleanup.
+	Store func(t *testing.T, link *faultproxy.Link) baton.Store
+
+	// Residue returns what the namespace holds, other than marks and the
+	// lasting records of tokens and versions.
+	Residue func() ([]string, error)
+}
+
+type check struct {
+	name string
+	run  func(*fixture)
+}
+
+// Run runs the suite, and returns when all of it has ended.
+func Run(t *testing.T, backend Backend) {
+	t.Helper()
+	// These mostly wait, so more of them run together than -parallel would allow.
+	const together = 6
+	slots := make(chan struct{}, together)
+	for _, group := range [][]check{faultChecks, onceChecks, kindChecks, orderChecks, inspectChecks} {
+		for _, c := range group {
+			slots <- struct{}{}
+			go func() {
+				defer func() { <-slots }()
+				t.Run(c.name, func(t *testing.T) { c.run(newFixture(t, backend)) })
+			}()
+		}
+	}
+	for range together {
+		slots <- struct{}{}
+	}
+	// These count goroutines or keep the machine busy, so they run alone.
+	for _, c := range loadChecks {
+		t.Run(c.name, func(t *testing.T) { c.run(newFixture(t, backend)) })
+	}
+}
+
+// traits returns what the site's driver declares.
+func (f *fixture) traits() seam.Traits {
+	link := faultproxy.New()
+	f.Cleanup(link.Close)
+	driver, err := seam.Open(f.site.Store(f.T, link), seam.Env{
+		Log: slog.New(slog.DiscardHandler), Wake: func(string, int64) {}, WakeAll: func() {},
+	})
+	f.ok(err)
+	defer func() { f.ok(driver.Close(context.Background())) }()
+	return driver.Traits()
+}

@@ -1,0 +1,323 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/faultdriver"
+	"github.com/baton/baton/internal/testkit/faultproxy"
+)
+
+const (
+	// longTTL is the default. It outlasts soon, so a claim that is wrongly left
+	// behind fails a test rather than expire.
+	longTTL = time.Minute
+
+	// soon bounds what should happen at once, on a machine that is very busy.
+	soon = 12 * time.Second
+
+	name = "stock/42"
+)
+
+// fixture is one test, with a site of its own.
+type fixture struct {
+	*testing.T
+	backend Backend
+	site    Site
+	ctx     context.Context
+}
+
+func newFixture(t *testing.T, backend Backend) *fixture {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	t.Cleanup(cancel)
+	return &fixture{T: t, backend: backend, site: backend.NewSite(t), ctx: ctx}
+}
+
+// peer is a client that stands for one process, with a network of its own.
+type peer struct {
+	*baton.Client
+	f      *fixture
+	link   *faultproxy.Link
+	faults faultdriver.Faults
+
+	mu      sync.Mutex
+	waiting int // acquires that have had to wait
+}
+
+func (f *fixture) peer(owner string, opts ...baton.Option) *peer {
+	f.Helper()
+	p := &peer{f: f, link: faultproxy.New()}
+	f.Cleanup(p.link.Close)
+	log := slog.New(slog.NewTextHandler(f.Output(), nil)).With("peer", owner)
+	opts = slices.Concat([]baton.Option{
+		baton.WithOwner(owner), baton.WithTTL(longTTL), baton.WithLogger(log), baton.WithObserver(p.observe),
+	}, opts)
+	var err error
+	p.Client, err = baton.New(p.faults.Wrap(f.site.Store(f.T, p.link)), opts...)
+	f.ok(err)
+	f.Cleanup(func() {
+		p.heal()
+		f.ok(p.Close())
+	})
+	return p
+}
+
+// brief returns a peer with the short TTL.
+func (f *fixture) brief(owner string) *peer { return f.peer(owner, baton.WithTTL(f.backend.TTL)) }
+
+func (p *peer) observe(e baton.Event) {
+	if e.Kind == baton.EventWaiting {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.waiting++
+	}
+}
+
+func (p *peer) waits() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiting
+}
+
+// warm has the peer connect, so that a fault meets the steps under test.
+func (p *peer) warm() *peer {
+	p.f.Helper()
+	p.f.release(p.f.acquire(p.Mutex(fmt.Sprintf("warm-%p", p))))
+	return p
+}
+
+// cut makes the store silent.
+func (p *peer) cut() {
+	if p.f.backend.InProcess {
+		p.faults.Cut()
+	} else {
+		p.link.Blackhole(faultproxy.Both)
+	}
+}
+
+// refuse makes the store fail every call at once.
+func (p *peer) refuse() {
+	if p.f.backend.InProcess {
+		p.faults.Refuse()
+	} else {
+		p.link.Refuse()
+	}
+}
+
+func (p *peer) delayReplies(d time.Duration) {
+	if p.f.backend.InProcess {
+		p.faults.DelayReplies(d)
+	} else {
+		p.link.Delay(faultproxy.Replies, d)
+	}
+}
+
+// atRequest calls hook at the nth request from now, and drops its reply if so
+// told. It returns a function that reports whether there was such a request.
+func (p *peer) atRequest(n int, dropReply bool, hook func()) (fired func() bool) {
+	var seen atomic.Int64
+	hit := func() bool {
+		if seen.Add(1) != int64(n) {
+			return false
+		}
+		hook()
+		return dropReply
+	}
+	if p.f.backend.InProcess {
+		p.faults.Intercept(func(seam.Op, *seam.Claim) faultdriver.Action {
+			if hit() {
+				return faultdriver.DropReply
+			}
+			return faultdriver.Pass
+		})
+	} else {
+		p.link.Intercept(func([]byte) faultproxy.Action {
+			if hit() {
+				return faultproxy.DropReply
+			}
+			return faultproxy.Pass
+		})
+	}
+	return func() bool { return seen.Load() >= int64(n) }
+}
+
+// dropReplyTo loses the answer to the next step of a kind, after the driver
+// has it. The core must then repeat a step that was applied.
+func (p *peer) dropReplyTo(op seam.Op) (fired func() bool) {
+	var done atomic.Bool
+	p.faults.Intercept(func(got seam.Op, _ *seam.Claim) faultdriver.Action {
+		if got == op && !done.Swap(true) {
+			return faultdriver.DropReply
+		}
+		return faultdriver.Pass
+	})
+	return done.Load
+}
+
+func (p *peer) heal() {
+	p.faults.Heal()
+	p.link.Heal()
+}
+
+// attempt is an acquire on another goroutine.
+type attempt struct {
+	f     *fixture
+	done  chan struct{}
+	lease *baton.Lease
+	err   error
+	at    time.Time
+}
+
+func (f *fixture) start(ctx context.Context, lock *baton.Lock) *attempt {
+	a := &attempt{f: f, done: make(chan struct{})}
+	go func() {
+		defer close(a.done)
+		a.lease, a.err = lock.Acquire(ctx)
+		a.at = time.Now()
+	}()
+	f.Cleanup(func() { <-a.done })
+	return a
+}
+
+// queue starts an acquire, and returns once the store has told it to wait.
+func (p *peer) queue(ctx context.Context, lock *baton.Lock) *attempt {
+	p.f.Helper()
+	before := p.waits()
+	a := p.f.start(ctx, lock)
+	p.f.eventually("the acquire waits", func() bool { return p.waits() > before || a.ended() })
+	a.stillWaits()
+	return a
+}
+
+func (a *attempt) ended() bool {
+	select {
+	case <-a.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (a *attempt) stillWaits() {
+	a.f.Helper()
+	if a.ended() {
+		a.f.Fatalf("an acquire that should wait has ended; its error is %v", a.err)
+	}
+}
+
+func (a *attempt) wins() *baton.Lease {
+	a.f.Helper()
+	a.f.await("the acquire ends", a.done)
+	a.f.ok(a.err)
+	return a.lease
+}
+
+func (f *fixture) acquire(lock *baton.Lock) *baton.Lease {
+	f.Helper()
+	ctx, cancel := context.WithTimeout(f.ctx, soon)
+	defer cancel()
+	lease, err := lock.Acquire(ctx)
+	f.ok(err)
+	return lease
+}
+
+func (f *fixture) try(lock *baton.Lock) *baton.Lease {
+	f.Helper()
+	lease, err := lock.TryAcquire(f.ctx)
+	f.ok(err)
+	return lease
+}
+
+func (f *fixture) busy(lock *baton.Lock) {
+	f.Helper()
+	_, err := lock.TryAcquire(f.ctx)
+	f.is(err, baton.ErrBusy)
+}
+
+func (f *fixture) release(lease *baton.Lease) {
+	f.Helper()
+	f.ok(lease.Release(f.ctx))
+}
+
+func (f *fixture) ok(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatalf("unexpected error: %v", err)
+	}
+}
+
+// is checks that err matches each of want, and no other sentinel.
+func (f *fixture) is(err error, want ...error) {
+	f.Helper()
+	for _, sentinel := range slices.Concat(want, []error{
+		baton.ErrBusy, baton.ErrLost, baton.ErrUnavailable, baton.ErrInvalid, baton.ErrClosed,
+		context.Canceled, context.DeadlineExceeded,
+	}) {
+		if errors.Is(err, sentinel) != slices.Contains(want, sentinel) {
+			f.Fatalf("the error is %v; want one that matches %q and nothing else", err, want)
+		}
+	}
+}
+
+// bound is the longest that a test waits for an event, expiries included.
+func (f *fixture) bound() time.Duration { return soon + f.backend.TTL + f.backend.Slack }
+
+func (f *fixture) await(what string, event <-chan struct{}) {
+	f.Helper()
+	select {
+	case <-event:
+	case <-time.After(f.bound()):
+		f.Fatalf("timed out before %s", what)
+	}
+}
+
+// eventually waits for a state that no event announces.
+func (f *fixture) eventually(what string, reached func() bool) {
+	f.Helper()
+	deadline := time.Now().Add(f.bound())
+	for pause := time.Millisecond; !reached(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.Fatalf("timed out before %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// clean checks that the site comes to hold nothing.
+func (f *fixture) clean() {
+	f.Helper()
+	deadline := time.Now().Add(f.bound())
+	for {
+		residue, err := f.site.Residue()
+		if err == nil && len(residue) == 0 {
+			return
+		}
+		if time.Now().After(deadline) {
+			f.Fatalf("the store still holds %q (error: %v)", residue, err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func (p *peer) inspect(name string) baton.Status {
+	p.f.Helper()
+	status, err := p.Inspect(p.f.ctx, name)
+	p.f.ok(err)
+	return status
+}
+
+func (f *fixture) above(later, earlier int64) {
+	f.Helper()
+	if earlier <= 0 || later <= earlier {
+		f.Fatalf("token %d follows token %d; want both positive, and rising", later, earlier)
+	}
+}

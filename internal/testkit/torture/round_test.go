@@ -1,0 +1,90 @@
+//go:build unix
+
+package torture
+
+import (
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/baton/baton/internal/testkit/history"
+)
+
+// rounds has, for each store and Redis topology, the faults that are its worst,
+// and a share of the others. The slowest come first.
+var rounds = []struct {
+	store  string
+	faults []string
+}{
+	{"zk", []string{"kill-leader", "stop-client", "drop-replies", "blackhole-replies"}},
+	{"etcd", []string{"kill-leader", "kill-client", "drop-replies", "blackhole"}},
+	{"sentinel-wait", []string{killPrimary, "stop-client", "reset"}},
+	{"cluster-wait", []string{killPrimary, "move-slot", "kill-client", "refuse"}},
+	{"mysql", []string{restart, "stop-client", "drop-replies", "delay"}},
+	{"postgres", []string{restart, "kill-client", "drop-replies", "strand"}},
+	{"redlock", []string{killMinority, "stop-client", "drop-requests", "blackhole-requests"}},
+	{"redis", []string{restart, "kill-client", "drop-replies", "blackhole"}},
+	{"sqlite", []string{"lock-file", "kill-client", "stop-client"}},
+}
+
+func TestPromisesHoldInAShortRound(t *testing.T) {
+	var names []string
+	for _, round := range rounds {
+		names = append(names, round.store)
+	}
+	sideBySide(t, 3, names, func(t *testing.T, store string) {
+		r := Run(t.Context(), t, Config{Store: store, Seed: 1, Slack: busySlack, Faults: rounds[slices.Index(names, store)].faults})
+		if err := r.Err(); err != nil {
+			t.Fatal(err)
+		}
+		t.Logf("%d grants under %d faults; %d leases lost, %d writes refused", r.Grants, r.Faults, r.Lost, r.Refused)
+		_ = os.RemoveAll(r.Dir)
+	})
+}
+
+func TestSeedFixesAScheduleThatHasEveryFault(t *testing.T) {
+	deck := slices.Concat(processFaults, networkFaults, wholeFaults(nil, nil))
+	for i := range deck {
+		deck[i].begin = nil // functions never compare as equal
+	}
+	dealt := func(seed uint64) []bout { return deal(deck, rand.New(rand.NewPCG(seed, 0))) }
+	for seed := range uint64(50) {
+		if !reflect.DeepEqual(dealt(seed), dealt(seed)) || reflect.DeepEqual(dealt(seed), dealt(seed+1)) {
+			t.Fatalf("the schedule does not follow the seed %d", seed)
+		}
+		seen := map[string]bool{}
+		for _, b := range dealt(seed) {
+			for _, blow := range b.blows {
+				if seen[blow.name] = true; blow.long && b.length <= ttl {
+					t.Errorf("%s lasts %v, which is within the TTL", blow.name, b.length)
+				}
+			}
+		}
+		if len(seen) != len(deck) {
+			t.Errorf("seed %d deals only %v", seed, seen)
+		}
+	}
+}
+
+func TestFenceRefusesOnlyAnOvertakenWriter(t *testing.T) {
+	var c fencedCounter
+	stale, other, fresh := c.read("n", 1), c.read("m", 1), c.read("n", 2)
+	if e := c.increment(stale); e.Kind != history.Refuse {
+		t.Errorf("the overtaken writer got %+v", e)
+	}
+	for _, reading := range []Reading{other, fresh} {
+		if e := c.increment(reading); e.Kind != history.Write || e.Value != 1 {
+			t.Errorf("the writer of %+v got %+v", reading, e)
+		}
+	}
+}
+
+func TestOnlyOldEtcdIsExcused(t *testing.T) {
+	for version, old := range map[string]bool{"3.4.30": true, "3.4.31": false, "3.5.12": true, "3.5.13": false, "3.6.0": false, "4.0.0": false} {
+		if revokesWhenDeposed(version) != old {
+			t.Errorf("%s: want %v", version, old)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+//go:build unix
+
+package torture
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/baton/baton/internal/testkit/testserver"
+)
+
+// electionLag is how long clients may take to find their way after an election,
+// from which every session's TTL starts anew.
+const electionLag = 2 * time.Second
+
+// quorumFaults are the faults of servers that elect a leader.
+func quorumFaults(servers []*testserver.Process, leader func() *testserver.Process, settle func()) []fault {
+	theLeader := func(target) []*testserver.Process { return []*testserver.Process{leader()} }
+	aFollower := func(at target) []*testserver.Process {
+		i := slices.Index(servers, leader())
+		return []*testserver.Process{choose(at, slices.Concat(servers[:i], servers[i+1:]))}
+	}
+	// Only a long pause has the others elect a leader behind its back.
+	stall := serverFault(pauseLeader, freeze, theLeader, settle)
+	stall.long = true
+	return append(wholeFaults(servers, settle), stall,
+		serverFault("kill-leader", crash, theLeader, settle),
+		serverFault("kill-follower", crash, aFollower, settle),
+		serverFault("pause-follower", freeze, aFollower, settle))
+}
+
+func startZooKeeper(t testserver.T) deployment {
+	// Followers give up on a silent leader after 20 ticks, which is one TTL.
+	z := testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{Members: 3, Reap: time.Second, Settings: []string{"syncLimit=20"}})
+	d := deployment{url: z.URL(), lag: electionLag, residue: func() ([]string, error) { return zooKeeperNodes(z) }}
+	for _, m := range z.Members {
+		d.servers = append(d.servers, m.Process)
+	}
+	d.faults = quorumFaults(d.servers, func() *testserver.Process { return z.Leader().Process }, z.Await)
+	return d
+}
+
+type silence struct{}
+
+func (silence) Printf(string, ...any) {}
+
+func zooKeeperNodes(z *testserver.ZooKeeper) ([]string, error) {
+	conn, events, err := zk.Connect([]string{z.Leader().Addr}, reconnect, zk.WithLogger(silence{}))
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		conn.Close()
+		for open := true; open; {
+			_, open = <-events
+		}
+	}()
+	nodes, _, err := conn.Children("/baton")
+	return slices.DeleteFunc(nodes, func(node string) bool { return node == "%marks" }), err
+}
+
+func startEtcd(t testserver.T) deployment {
+	e := testserver.StartEtcd(t, testserver.EtcdOptions{Members: 3})
+	admin := e.Client(t, nil)
+	d := deployment{url: e.URL(""), lag: electionLag, residue: func() ([]string, error) { return etcdKeys(admin) }}
+	for _, m := range e.Members {
+		d.servers = append(d.servers, m.Process)
+	}
+	d.faults = quorumFaults(d.servers, func() *testserver.Process { return e.Leader().Process }, func() {
+		for _, m := range e.Members {
+			m.Await(m.Ready)
+		}
+	})
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	status, err := pb.NewMaintenanceClient(admin.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		t.Fatalf("ask etcd for its version: %v", err)
+	}
+	if revokesWhenDeposed(status.Version) {
+		d.excuses = forgetsClaims(pauseLeader)
+	}
+	return d
+}
+
+// revokesWhenDeposed reports whether a leader of this version of etcd, stalled
+// and replaced, can revoke leases that are still being renewed.
+func revokesWhenDeposed(version string) bool {
+	var minor, patch int
+	if _, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch); err != nil {
+		return false
+	}
+	return minor < 4 || minor == 4 && patch < 31 || minor == 5 && patch < 13
+}
+
+func etcdKeys(admin *clientv3.Client) (keys []string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), reconnect)
+	defer cancel()
+	reply, err := admin.Get(ctx, "", clientv3.WithPrefix(), clientv3.WithKeysOnly())
+	if err != nil {
+		return nil, err
+	}
+	for _, kv := range reply.Kvs {
+		if key := string(kv.Key); !strings.HasPrefix(key, "/baton/~mark/") {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}

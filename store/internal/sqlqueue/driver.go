@@ -1,0 +1,177 @@
+package sqlqueue
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/sqlsettings"
+	"github.com/baton/baton/store/internal/batch"
+)
+
+const (
+	batchSize   = 128 // the most that the routines take
+	pingTimeout = 8 * time.Second
+)
+
+type driver struct {
+	db       *sql.DB
+	settings sqlsettings.Settings
+	dialect  Dialect
+	env      seam.Env
+	client   string // marks the rows of this driver's waiters
+	lanes    [2]*batch.Queue
+	waiters  *waiters
+	ready    atomic.Bool  // the schema has been checked
+	swept    atomic.Int64 // when the last sweep began, in Unix seconds
+
+	ctx    context.Context // ends with Close
+	cancel context.CancelFunc
+	mu     sync.Mutex // orders the start of a goroutine with Close
+	wg     sync.WaitGroup
+}
+
+func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env seam.Env) *driver {
+	d := &driver{db: db, settings: settings, dialect: dialect, env: env, client: rand.Text()}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	for i := range d.lanes {
+		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: batchSize, Flights: 3, Stall: 50 * time.Millisecond})
+	}
+	d.waiters = newWaiters(func() { d.spawn(d.watch) })
+	return d
+}
+
+// spawn runs f in a goroutine that Close ends and waits for.
+func (d *driver) spawn(f func(ctx context.Context)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ctx.Err() == nil {
+		d.wg.Go(func() { f(d.ctx) })
+	}
+}
+
+func (d *driver) Traits() seam.Traits { return seam.Traits{} }
+
+func (d *driver) Submit(step *seam.Step) {
+	d.waiters.submitted(step)
+	d.lanes[d.dialect.Lane(step.Claim.Name)].Add(step)
+}
+
+func (d *driver) send(ctx context.Context, steps []*seam.Step) {
+	encoded := make([]Step, len(steps))
+	for i, s := range steps {
+		encoded[i] = newStep(ops[s.Op], s.Claim)
+		encoded[i].contended = d.waiters.waitFor(s.Claim.Name)
+	}
+	outcome, err := d.apply(ctx, encoded...)
+	if err != nil {
+		batch.Fail(steps, err)
+		return
+	}
+	for i, s := range steps {
+		d.waiters.answered(s.Claim.ID, outcome.Answers[i])
+		s.Done(outcome.Answers[i].result(s))
+	}
+	d.sweepIfDue()
+}
+
+func (d *driver) apply(ctx context.Context, steps ...Step) (outcome Outcome, err error) {
+	err = d.call(ctx, func(conn *sql.Conn) error {
+		outcome, err = d.applyOn(ctx, conn, steps)
+		return err
+	})
+	return outcome, err
+}
+
+func (d *driver) applyOn(ctx context.Context, conn *sql.Conn, steps []Step) (Outcome, error) {
+	ctx, stop := withGrace(ctx)
+	defer stop()
+	outcome, err := d.dialect.Apply(ctx, conn, d.client, steps)
+	if err != nil {
+		return Outcome{}, err
+	}
+	for _, grant := range outcome.Grants {
+		d.granted(grant)
+	}
+	return outcome, nil
+}
+
+func (d *driver) granted(grant Grant) {
+	if grant.Token > 0 && d.waiters.granted(grant.ID) {
+		d.env.Wake(grant.ID, grant.Token)
+	}
+}
+
+func (d *driver) Mark(ctx context.Context, claim *seam.Claim) (seam.MarkResult, error) {
+	outcome, err := d.apply(ctx, newStep(Mark, claim))
+	if err != nil {
+		return 0, err
+	}
+	switch outcome.Answers[0].State {
+	case Marked:
+		return seam.Marked, nil
+	case Passed:
+		return seam.Passed, nil
+	}
+	return seam.NotHeld, nil
+}
+
+func (d *driver) Forget(ctx context.Context, name string) error {
+	return d.call(ctx, func(conn *sql.Conn) error {
+		// A step refuses a newer schema, and a replica that would let this user write.
+		if _, err := d.applyOn(ctx, conn, []Step{{Op: Poll, Name: Text(name), ID: d.client}}); err != nil {
+			return err
+		}
+		_, err := conn.ExecContext(ctx, d.settings.SQL("DELETE FROM baton_marks WHERE name = ")+d.dialect.Bytes(name))
+		return err
+	})
+}
+
+var idForm = regexp.MustCompile(`^[[:graph:]]{1,64}$`)
+
+func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
+	if !idForm.MatchString(id) {
+		return false, nil
+	}
+	outcome, err := d.apply(ctx, Step{Op: Leave, Name: Text(name), ID: id})
+	if err != nil {
+		return false, err
+	}
+	return outcome.Answers[0].State == Left, nil
+}
+
+func (d *driver) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	return d.retry(ctx, func(conn *sql.Conn) error { return d.setUp(ctx, conn) })
+}
+
+func (d *driver) Diagnose(ctx context.Context) (diagnosis seam.Diagnosis, err error) {
+	err = d.retry(ctx, func(conn *sql.Conn) error {
+		if diagnosis, err = d.dialect.Diagnose(ctx, conn); err != nil {
+			return fmt.Errorf("read the settings: %w", err)
+		}
+		return nil
+	})
+	if err == nil {
+		diagnosis.Polls = !d.hears(ctx)
+	}
+	return diagnosis, err
+}
+
+func (d *driver) Close(ctx context.Context) error {
+	d.mu.Lock()
+	d.cancel()
+	d.mu.Unlock()
+	for _, lane := range d.lanes {
+		lane.Close(ctx)
+	}
+	seam.Wait(ctx, &d.wg)
+	return nil
+}
