@@ -1,12 +1,9 @@
 package storeurl
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +18,8 @@ type params struct {
 	values url.Values
 	known  []string
 	errs   []error
+
+	unverified bool // the URL has tls_verify=none
 }
 
 func parseParams(query string) (*params, error) {
@@ -70,40 +69,6 @@ func (p *params) duration(name string) (value time.Duration, given bool) {
 		p.fail("%s in the store URL: %v", name, err)
 	}
 	return value, given
-}
-
-// tls reads tls, tls_ca, tls_cert, tls_key and tls_server_name. It returns nil
-// unless one of them, or the scheme, asks for TLS.
-func (p *params) tls(byScheme bool) *tls.Config {
-	on, given := p.flag("tls")
-	ca, _ := p.text("tls_ca")
-	cert, _ := p.text("tls_cert")
-	key, _ := p.text("tls_key")
-	serverName, _ := p.text("tls_server_name")
-	implied := byScheme || ca+cert+key+serverName != ""
-	if given && !on && implied {
-		p.fail("the store URL has tls=false, yet the rest of it asks for TLS")
-	}
-	if !on && !implied {
-		return nil
-	}
-	config := &tls.Config{ServerName: serverName}
-	if ca != "" {
-		config.RootCAs = x509.NewCertPool()
-		if pem, err := os.ReadFile(ca); err != nil {
-			p.fail("tls_ca: %v", err)
-		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
-			p.fail("tls_ca: %s holds no PEM certificate", ca)
-		}
-	}
-	if cert+key != "" {
-		pair, err := tls.LoadX509KeyPair(cert, key)
-		if err != nil {
-			p.fail("tls_cert and tls_key must name a PEM certificate and its key: %v", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config
 }
 
 func (p *params) err() error {

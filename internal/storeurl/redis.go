@@ -37,7 +37,7 @@ func openRedis(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if err != nil {
 		return seam.Store{}, nil, err
 	}
-	return redisstore.New(client, opts...), client, nil
+	return a.params.withTLSRisk(redisstore.New(client, opts...)), client, nil
 }
 
 func parseRedisAddress(rawURL string) (*address, error) {

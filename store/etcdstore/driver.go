@@ -60,7 +60,7 @@ func newDriver(client *clientv3.Client, keys layout, env seam.Env) *driver {
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	// Calls take turns among the members, so one that has frozen swallows a
 	// share of them. The spare flights carry the rest.
-	cfg := batch.Config{Send: d.send, Size: batchSize, Flights: 32, Stall: 50 * time.Millisecond, Crowd: 16}
+	cfg := batch.Config{Send: d.send, Size: batchSize, MaxInFlight: 32, Stall: 50 * time.Millisecond, SecondCallAt: 16}
 	d.writes, d.reads = batch.New(cfg), batch.New(cfg)
 	return d
 }

@@ -66,7 +66,7 @@ func newSession(d *driver, ttl time.Duration) *session {
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.transport.s, s.evidence.granted = s, ttl
-	s.steps = batch.New(batch.Config{Send: s.send, Size: batchSize, Flights: 1, Stall: 100 * time.Millisecond})
+	s.steps = batch.New(batch.Config{Send: s.send, Size: batchSize, MaxInFlight: 1, Stall: 100 * time.Millisecond})
 	// Connect fails only for an empty list of servers or a failed Init.
 	conn, events, _ := zk.Connect(d.servers, ttl, zk.WithHostProvider(&s.transport), zk.WithDialer(s.transport.dial),
 		zk.WithEventCallback(s.notice), zk.WithLogger(debugLog{d.env.Log}), zk.WithLogInfo(false))

@@ -25,6 +25,18 @@ type Cert struct {
 // NewCert makes a certificate whose files last until the test ends.
 func NewCert(t T) Cert {
 	t.Helper()
+	return newCert(t, []net.IP{net.IPv4(127, 0, 0, 1)}, []string{"localhost"})
+}
+
+// NewNamelessCert is [NewCert] for a certificate that is valid for no host, as
+// MySQL makes by default and some managed services have.
+func NewNamelessCert(t T) Cert {
+	t.Helper()
+	return newCert(t, nil, nil)
+}
+
+func newCert(t T, addresses []net.IP, names []string) Cert {
+	t.Helper()
 	check := func(err error) {
 		if err != nil {
 			t.Fatalf("make a certificate: %v", err)
@@ -34,8 +46,8 @@ func NewCert(t T) Cert {
 	check(err)
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "baton-test"},
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
-		DNSNames:              []string{"localhost"},
+		IPAddresses:           addresses,
+		DNSNames:              names,
 		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              time.Now().Add(24 * time.Hour),
 		KeyUsage:              x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,

@@ -26,16 +26,16 @@ type Config struct {
 	// Size is the most steps that one call carries.
 	Size int
 
-	// Flights is the most calls that may be out together. Another starts when
+	// MaxInFlight is the most calls that may be out together. Another starts when
 	// steps are waiting and the latest has been out for Stall, so that one
 	// stuck connection does not hold up renewals.
-	Flights int
-	Stall   time.Duration
+	MaxInFlight int
+	Stall       time.Duration
 
-	// Crowd, if positive, is how many waiting steps start a second call at
+	// SecondCallAt, if positive, is how many waiting steps start a second call at
 	// once. The client then prepares one batch while the server takes another,
 	// and steps no longer reach the server in order of arrival.
-	Crowd int
+	SecondCallAt int
 }
 
 // Queue batches the steps for one server. It starts no goroutine until used.
@@ -78,7 +78,7 @@ func (q *Queue) Add(step *seam.Step) {
 		q.parked = false
 		q.departed = time.Now()
 		q.work <- struct{}{}
-	case q.workers == 0, q.workers == 1 && len(q.waiting) == q.cfg.Crowd:
+	case q.workers == 0, q.workers == 1 && len(q.waiting) == q.cfg.SecondCallAt:
 		q.startWorker()
 	case q.stall == nil:
 		q.stall = time.AfterFunc(q.cfg.Stall-time.Since(q.departed), q.checkStall)
@@ -106,7 +106,7 @@ func (q *Queue) checkStall() {
 			late = append(late, s)
 			return true
 		})
-		if len(q.waiting) > 0 && q.workers < q.cfg.Flights {
+		if len(q.waiting) > 0 && q.workers < q.cfg.MaxInFlight {
 			q.startWorker()
 		}
 	}

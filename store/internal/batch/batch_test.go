@@ -23,7 +23,7 @@ type server struct {
 
 func serve(t *testing.T, flights, crowd int) *server {
 	s := &server{calls: make(chan int, 100), answer: make(chan struct{}), errs: make(chan error, 100)}
-	s.Queue = New(Config{Size: 4, Flights: flights, Stall: stall, Crowd: crowd, Send: func(ctx context.Context, steps []*seam.Step) {
+	s.Queue = New(Config{Size: 4, MaxInFlight: flights, Stall: stall, SecondCallAt: crowd, Send: func(ctx context.Context, steps []*seam.Step) {
 		s.calls <- len(steps)
 		select {
 		case <-s.answer:
@@ -74,7 +74,7 @@ func TestStuckCallHoldsUpOthersOnlyForTheStall(t *testing.T) {
 	})
 }
 
-func TestCrowdStartsOneMoreCallAtOnce(t *testing.T) {
+func TestBacklogStartsOneMoreCallAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := serve(t, 8, 3)
 		for _, tc := range []struct{ add, calls int }{{3, 1}, {1, 2}, {10, 2}} {

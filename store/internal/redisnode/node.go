@@ -102,9 +102,9 @@ func (cfg Config) check() error {
 }
 
 func (n *Node) newQueue(send func(context.Context, []*seam.Step)) *batch.Queue {
-	cfg := batch.Config{Send: send, Size: 256, Flights: 8, Stall: 100 * time.Millisecond}
+	cfg := batch.Config{Send: send, Size: 256, MaxInFlight: 8, Stall: 100 * time.Millisecond}
 	if n.cfg.Freed == nil { // Redlock's votes and releases work best in order
-		cfg.Crowd = 16
+		cfg.SecondCallAt = 16
 	}
 	return batch.New(cfg)
 }

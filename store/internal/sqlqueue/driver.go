@@ -41,7 +41,7 @@ func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env s
 	d := &driver{db: db, settings: settings, dialect: dialect, env: env, client: rand.Text()}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	for i := range d.lanes {
-		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: batchSize, Flights: 3, Stall: 50 * time.Millisecond})
+		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: batchSize, MaxInFlight: 3, Stall: 50 * time.Millisecond})
 	}
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
 	return d

@@ -1,0 +1,119 @@
+package storeurl
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"os"
+	"strings"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+// tls reads tls, tls_ca, tls_cert, tls_key, tls_server_name and tls_verify. It
+// returns nil unless one of them, or the scheme, asks for TLS. An opener that
+// calls it must pass its store through [params.withTLSRisk].
+func (p *params) tls(byScheme bool) *tls.Config {
+	on, given := p.flag("tls")
+	ca, _ := p.text("tls_ca")
+	cert, _ := p.text("tls_cert")
+	key, _ := p.text("tls_key")
+	serverName, _ := p.text("tls_server_name")
+	verify, _ := p.text("tls_verify")
+	implied := byScheme || ca+cert+key+serverName+verify != ""
+	if given && !on && implied {
+		p.fail("the store URL has tls=false, yet the rest of it asks for TLS")
+	}
+	if !on && !implied {
+		return nil
+	}
+	config := &tls.Config{ServerName: serverName}
+	if ca != "" {
+		config.RootCAs = x509.NewCertPool()
+		if pem, err := os.ReadFile(ca); err != nil {
+			p.fail("tls_ca: %v", err)
+		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
+			p.fail("tls_ca: %s holds no PEM certificate", ca)
+		}
+	}
+	if cert+key != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			p.fail("tls_cert and tls_key must name a PEM certificate and its key: %v", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	p.setVerification(config, verify)
+	return config
+}
+
+// setVerification applies the value of tls_verify to config.
+func (p *params) setVerification(config *tls.Config, verify string) {
+	switch strings.ToLower(verify) {
+	case "", "full":
+	case "ca":
+		// Anyone can get a certificate for some name from a public authority.
+		if config.RootCAs == nil {
+			p.fail("tls_verify=ca needs tls_ca=FILE, the authority that signed the server's certificate")
+		}
+		config.InsecureSkipVerify = true // crypto/tls cannot leave out only the name
+		config.VerifyConnection = verifyAuthority(config.RootCAs)
+	case "none":
+		if config.RootCAs != nil {
+			p.fail("tls_verify=none would ignore tls_ca; use tls_verify=ca to verify the authority but not the name")
+		}
+		config.InsecureSkipVerify = true
+		p.unverified = true
+	default:
+		p.fail("tls_verify=%.40q in the store URL must be full, ca (the authority but not the name) or none", verify)
+	}
+}
+
+// verifyAuthority accepts a server whose certificate leads to one of the roots,
+// whichever name it is for.
+func verifyAuthority(roots *x509.CertPool) func(tls.ConnectionState) error {
+	return func(state tls.ConnectionState) error {
+		chain := state.PeerCertificates // never empty on a client
+		opts := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+		for _, cert := range chain[1:] {
+			opts.Intermediates.AddCert(cert)
+		}
+		if _, err := chain[0].Verify(opts); err != nil {
+			return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
+		}
+		return nil
+	}
+}
+
+// withTLSRisk returns store, whose diagnosis names tls_verify=none if the URL has it.
+func (p *params) withTLSRisk(store seam.Store) seam.Store {
+	if !p.unverified {
+		return store
+	}
+	return withRisk(store, seam.Risk{
+		Problem: "the store URL has tls_verify=none, so anyone on the network path can pose as the server, read the password and grant locks",
+		Fix:     "give the server's authority as tls_ca=FILE, with tls_verify=ca if its certificate has no usable name",
+	})
+}
+
+// withRisk returns store with a risk, which only its URL shows, added to every diagnosis.
+func withRisk(store seam.Store, risk seam.Risk) seam.Store {
+	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+		driver, err := seam.Open(store, env)
+		if err != nil {
+			return nil, err
+		}
+		return &riskDriver{Driver: driver, risk: risk}, nil
+	})
+}
+
+type riskDriver struct {
+	seam.Driver
+	risk seam.Risk
+}
+
+func (d *riskDriver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
+	diagnosis, err := d.Driver.Diagnose(ctx)
+	diagnosis.Risks = append(diagnosis.Risks, d.risk)
+	return diagnosis, err
+}
