@@ -7,54 +7,93 @@ package memstore
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/queue"
 	"github.com/baton/baton/internal/seam"
 )
 
 // New returns an empty store. Give it to several clients to stand for several
 // processes.
 func New() baton.Store {
-	m := &memory{queues: map[string]*queue{}, marks: map[string]seam.Mark{}}
+	m := &memory{records: map[string]*record{}}
 	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
 		return &driver{memory: m, env: env}, nil
 	})
 }
 
+// memory is what the clients of one store share.
 type memory struct {
-	mu     sync.Mutex
-	queues map[string]*queue
-	marks  map[string]seam.Mark
-	token  int64
+	mu      sync.Mutex
+	records map[string]*record
+	tokens  queue.Counter
 }
 
-// update calls f on the live claims of a name, then grants what follows from it
-// and wakes those granted.
-func (m *memory) update(name string, f func(q *queue, now time.Time)) {
+// record is all that the store keeps for one name.
+type record struct {
+	queue   queue.Queue
+	runs    seam.RunLog
+	waiters map[string]*driver // by claim id, the driver to wake when that claim is granted
+}
+
+// update calls change on the record of a name, and then wakes the waiters that
+// change has granted. A record with nothing in it is dropped.
+func (m *memory) update(name string, change func(r *record, now time.Time) []queue.Grant) {
 	m.mu.Lock()
-	now := time.Now()
-	q := m.queues[name]
-	if q == nil {
-		q = newQueue(&m.token)
-		m.queues[name] = q
+	r := m.records[name]
+	if r == nil {
+		r = &record{}
+		m.records[name] = r
 	}
-	q.expire(now)
-	f(q, now)
-	granted := q.takeGranted()
-	if q.order.Len() == 0 {
-		delete(m.queues, name)
+	grants := change(r, time.Now())
+	drivers := make([]*driver, len(grants))
+	for i, g := range grants {
+		drivers[i] = r.waiters[g.ID]
+	}
+	r.pruneWaiters()
+	if len(r.queue.Entries()) == 0 && r.queue.Mark == (seam.Mark{}) && r.runs.Version == 0 {
+		delete(m.records, name)
 	}
 	m.mu.Unlock()
-	for _, e := range granted {
-		e.wake(e.ID, e.Token)
+	for i, g := range grants {
+		drivers[i].env.Wake(g.ID, g.Token)
 	}
 }
 
+// pruneWaiters forgets the drivers of claims that no longer wait. It does so
+// only when those are at least half of the map, so that the cost per step stays small.
+func (r *record) pruneWaiters() {
+	entries := r.queue.Entries()
+	if len(r.waiters) <= 2*len(entries) {
+		return
+	}
+	waiters := map[string]*driver{}
+	for _, e := range entries {
+		if !e.Held {
+			waiters[e.ID] = r.waiters[e.ID]
+		}
+	}
+	r.waiters = waiters
+}
+
+// names returns the names that start with prefix and have a record, sorted.
+func (m *memory) names(prefix string) (names []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name := range m.records {
+		if strings.HasPrefix(name, prefix) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// driver is one client's view of the memory.
 type driver struct {
 	*memory
 	env seam.Env
@@ -64,76 +103,31 @@ func (d *driver) Traits() seam.Traits { return seam.Traits{} }
 
 func (d *driver) Submit(step *seam.Step) {
 	var res seam.Result
-	d.update(step.Claim.Name, func(q *queue, now time.Time) { res = d.apply(q, now, step.Op, step.Claim) })
+	d.update(step.Claim.Name, func(r *record, now time.Time) (grants []queue.Grant) {
+		res, grants = r.queue.Apply(now, &d.tokens, step.Op, step.Claim)
+		if res.State == seam.Waiting {
+			if r.waiters == nil {
+				r.waiters = map[string]*driver{}
+			}
+			r.waiters[step.Claim.ID] = d
+		}
+		return grants
+	})
 	step.Done(res, nil)
 }
 
-func (d *driver) apply(q *queue, now time.Time, op seam.Op, c *seam.Claim) seam.Result {
-	e := q.find(c.ID)
-	switch {
-	case e == nil && (op == seam.Join || op == seam.Try):
-		e = q.add(now, c, d.env.Wake)
-		if !e.Held && op == seam.Try {
-			q.remove(now, e)
-			return seam.Result{State: seam.Busy}
-		}
-	case e == nil:
-		return seam.Result{State: seam.Gone}
-	case op == seam.Leave:
-		q.remove(now, e)
-		return seam.Result{State: seam.Left}
-	}
-	res := seam.Result{State: seam.Held, Token: e.Token}
-	if op != seam.Poll {
-		e.expiry, res.TTL = now.Add(c.TTL), c.TTL
-	}
-	if !e.Held {
-		res.State, res.Poll = seam.Waiting, q.pollAfter(now, e)
-	}
-	return res
-}
-
-func (d *driver) Mark(_ context.Context, c *seam.Claim) (result seam.MarkResult, _ error) {
-	d.update(c.Name, func(q *queue, _ time.Time) {
-		mine := seam.Mark{Tick: c.Tick, By: c.ID}
-		switch e, mark := q.find(c.ID), d.marks[c.Name]; {
-		case e == nil || !e.Held:
-			result = seam.NotHeld
-		case mark != mine && mark.Tick >= c.Tick:
-			result = seam.Passed
-		default:
-			d.marks[c.Name], result = mine, seam.Marked
-		}
-	})
-	return result, nil
-}
-
-func (d *driver) Forget(_ context.Context, name string) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.marks, name)
-	return nil
-}
-
 func (d *driver) Read(_ context.Context, name string) (read seam.Queue, _ error) {
-	d.update(name, func(q *queue, _ time.Time) {
-		read = seam.Queue{Name: name, Mark: d.marks[name]}
-		for e := range q.all() {
-			read.Entries = append(read.Entries, e.Entry)
-		}
+	d.update(name, func(r *record, now time.Time) []queue.Grant {
+		grants := r.queue.Expire(now, &d.tokens)
+		read = seam.Queue{Name: name, Entries: slices.Clone(r.queue.Entries()), Mark: r.queue.Mark}
+		return grants
 	})
 	return read, nil
 }
 
 func (d *driver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
 	return func(yield func(seam.Queue, error) bool) {
-		d.mu.Lock()
-		names := slices.Sorted(maps.Keys(d.queues))
-		d.mu.Unlock()
-		for _, name := range names {
-			if !strings.HasPrefix(name, prefix) {
-				continue
-			}
+		for _, name := range d.names(prefix) {
 			if q, err := d.Read(ctx, name); len(q.Entries) > 0 && !yield(q, err) {
 				return
 			}
@@ -142,11 +136,9 @@ func (d *driver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, 
 }
 
 func (d *driver) Evict(_ context.Context, name, id string) (found bool, _ error) {
-	d.update(name, func(q *queue, now time.Time) {
-		if e := q.find(id); e != nil {
-			q.remove(now, e)
-			found = true
-		}
+	d.update(name, func(r *record, now time.Time) (grants []queue.Grant) {
+		found, grants = r.queue.Evict(now, &d.tokens, id)
+		return grants
 	})
 	return found, nil
 }
