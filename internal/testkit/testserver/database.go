@@ -72,17 +72,36 @@ func (d Database) exec(ctx context.Context, statement string) error {
 	return errors.Join(err, db.Close())
 }
 
+// run runs statements, and fails the test if one fails.
+func (d Database) run(t T, statements ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	for _, statement := range statements {
+		if err := d.exec(ctx, statement); err != nil {
+			t.Fatalf("%s on %s: %v", statement, d.Addr, err)
+		}
+	}
+}
+
+// finds returns a check for [Process.Await] that passes once the query returns a row.
+func (d Database) finds(query string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		db, err := sql.Open(d.Driver, d.DSN())
+		if err != nil {
+			return err
+		}
+		return errors.Join(db.QueryRowContext(ctx, query).Scan(new(any)), db.Close())
+	}
+}
+
 func (d Database) ready(ctx context.Context) error { return d.exec(ctx, "SELECT 1") }
 
 // sibling creates an empty database on the server of d.
 func (d Database) sibling(t T) Database {
 	t.Helper()
 	name := "db_" + strings.ToLower(rand.Text()[:12])
-	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
-	defer cancel()
-	if err := d.exec(ctx, "CREATE DATABASE "+name); err != nil {
-		t.Fatalf("create a database on %s: %v", d.Addr, err)
-	}
+	d.run(t, "CREATE DATABASE "+name)
 	d.Name = name
 	return d
 }

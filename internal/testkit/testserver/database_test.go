@@ -78,3 +78,35 @@ func selectInt(t *testing.T, db *sql.DB, query string) (n int) {
 	}
 	return n
 }
+
+func TestPostgresPairKeepsCommitsAcrossFailovers(t *testing.T) {
+	t.Parallel()
+	pair := testserver.StartPostgresPair(t)
+	checkFailovers(t, pair, func() (*testserver.Process, testserver.Database) { return pair.Primary.Process, pair.Primary.Admin })
+}
+
+func TestMariaDBPairKeepsCommitsAcrossFailovers(t *testing.T) {
+	t.Parallel()
+	pair := testserver.StartMariaDBPair(t, true)
+	checkFailovers(t, pair, func() (*testserver.Process, testserver.Database) { return pair.Primary.Process, pair.Primary.Admin })
+}
+
+type sqlPair interface {
+	Promote()
+	Rebuild()
+}
+
+func checkFailovers(t *testing.T, pair sqlPair, primary func() (*testserver.Process, testserver.Database)) {
+	process, database := primary()
+	execSQL(t, database.Open(t), "CREATE TABLE kept (n INT)")
+	for i, stop := range []func(*testserver.Process){(*testserver.Process).Pause, (*testserver.Process).Kill} {
+		execSQL(t, database.Open(t), "INSERT INTO kept VALUES (1)")
+		stop(process)
+		pair.Promote()
+		pair.Rebuild()
+		process, database = primary()
+		if n := selectInt(t, database.Open(t), "SELECT count(*) FROM kept"); n != i+1 {
+			t.Fatalf("after failover %d the primary has %d rows", i+1, n)
+		}
+	}
+}

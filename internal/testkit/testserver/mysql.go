@@ -15,6 +15,8 @@ type MySQL struct {
 	Addr    string
 	Admin   Database // the database "mysql", as a user with every privilege
 	MariaDB bool
+
+	install Spec // makes an empty data folder
 }
 
 // StartMySQL runs a new MariaDB or MySQL server until the test ends. Each
@@ -39,7 +41,8 @@ func StartMySQL(t T, settings ...string) *MySQL {
 	if m.MariaDB {
 		installer, installArgs = Find(t, "mariadb-install-db", "mysql_install_db"), []string{"--skip-test-db"}
 	}
-	Run(t, Spec{Path: installer, Args: slices.Concat(common, installArgs), Dir: dir, Unprivileged: true})
+	m.install = Spec{Path: installer, Args: slices.Concat(common, installArgs), Dir: dir, Unprivileged: true}
+	Run(t, m.install)
 
 	args := slices.Concat(common, []string{
 		"--bind-address=127.0.0.1",
@@ -69,6 +72,7 @@ func (m *MySQL) NewDatabase(t T) Database {
 func writeMySQLAccounts(t T, dir string) string {
 	t.Helper()
 	return writeSQLConfig(t, dir, "accounts.sql",
+		"SET sql_log_bin = 0;", // a replica makes its own accounts
 		fmt.Sprintf("CREATE USER IF NOT EXISTS '%s'@'%%' IDENTIFIED BY '%s';", sqlUser, sqlPassword),
 		fmt.Sprintf("GRANT ALL ON *.* TO '%s'@'%%' WITH GRANT OPTION;", sqlUser),
 		"ALTER USER 'root'@'localhost' ACCOUNT LOCK;", // it has no password

@@ -49,6 +49,13 @@ func (p *Postgres) NewDatabase(t T) Database {
 func (p *Postgres) StartReplica(t T, settings ...string) *Postgres {
 	t.Helper()
 	dir := TempDir(t, true)
+	p.copyTo(t, dir)
+	return servePostgres(t, p.bin, dir, settings)
+}
+
+// copyTo makes the data folder of a standby of p in dir.
+func (p *Postgres) copyTo(t T, dir string) {
+	t.Helper()
 	Run(t, Spec{
 		Path: filepath.Join(p.bin, "pg_basebackup"),
 		Args: []string{
@@ -58,7 +65,6 @@ func (p *Postgres) StartReplica(t T, settings ...string) *Postgres {
 		Dir:          dir,
 		Unprivileged: true,
 	})
-	return servePostgres(t, p.bin, dir, settings)
 }
 
 // Reach returns db as reached through this server, which is a replica of its own.
