@@ -1,11 +1,10 @@
-// Package conformance is the one suite that every store passes. It uses the
-// public API only, and never asks which store it has: where stores may differ,
-// it goes by the traits that the driver declares.
+// Package conformance is the one suite that every store passes. Most checks use
+// the public API, and some call the store's driver directly. None asks which
+// store it has: where stores may differ, a check goes by the traits that the
+// driver declares, or by a field of [Backend].
 package conformance
 
 import (
-	"context"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -24,8 +23,15 @@ type Backend struct {
 	Slack time.Duration
 
 	// InProcess is set if the store has no network. Faults are then injected
-	// between the core and the driver.
+	// between the engine and the driver.
 	InProcess bool
+
+	// ReportsExpiry is set if the store gives each claim's [seam.Entry.Expires].
+	ReportsExpiry bool
+
+	// ShortensWaits is set if the store promises to drop a dead waiter within
+	// [seam.MaxWaitTTL], whatever the waiter's TTL.
+	ShortensWaits bool
 
 	// NewSite returns an empty namespace of the deployment.
 	NewSite func(t *testing.T) Site
@@ -37,8 +43,8 @@ type Site struct {
 	// link and closed in t.Cleanup.
 	Store func(t *testing.T, link *faultproxy.Link) baton.Store
 
-	// Residue returns what the namespace holds, other than marks and the
-	// lasting records of tokens and versions.
+	// Residue returns what the namespace holds, other than marks, run logs and
+	// the lasting records of tokens and versions.
 	Residue func() ([]string, error)
 }
 
@@ -53,7 +59,7 @@ func Run(t *testing.T, backend Backend) {
 	// These mostly wait, so more of them run together than -parallel would allow.
 	const together = 6
 	slots := make(chan struct{}, together)
-	for _, group := range [][]check{faultChecks, onceChecks, kindChecks, orderChecks, inspectChecks} {
+	for _, group := range [][]check{faultChecks, stepChecks, runLogChecks, onceChecks, kindChecks, orderChecks, inspectChecks} {
 		for _, c := range group {
 			slots <- struct{}{}
 			go func() {
@@ -72,13 +78,4 @@ func Run(t *testing.T, backend Backend) {
 }
 
 // traits returns what the site's driver declares.
-func (f *fixture) traits() seam.Traits {
-	link := faultproxy.New()
-	f.Cleanup(link.Close)
-	driver, err := seam.Open(f.site.Store(f.T, link), seam.Env{
-		Log: slog.New(slog.DiscardHandler), Wake: func(string, int64) {}, WakeAll: func() {},
-	})
-	f.ok(err)
-	defer func() { f.ok(driver.Close(context.Background())) }()
-	return driver.Traits()
-}
+func (f *fixture) traits() seam.Traits { return f.driver().Traits() }

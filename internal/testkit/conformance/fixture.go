@@ -7,14 +7,10 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/internal/testkit/faultdriver"
-	"github.com/baton/baton/internal/testkit/faultproxy"
 )
 
 const (
@@ -45,9 +41,8 @@ func newFixture(t *testing.T, backend Backend) *fixture {
 // peer is a client that stands for one process, with a network of its own.
 type peer struct {
 	*baton.Client
-	f      *fixture
-	link   *faultproxy.Link
-	faults faultdriver.Faults
+	*network
+	f *fixture
 
 	mu      sync.Mutex
 	waiting int // acquires that have had to wait
@@ -55,14 +50,13 @@ type peer struct {
 
 func (f *fixture) peer(owner string, opts ...baton.Option) *peer {
 	f.Helper()
-	p := &peer{f: f, link: faultproxy.New()}
-	f.Cleanup(p.link.Close)
+	p := &peer{f: f, network: f.network()}
 	log := slog.New(slog.NewTextHandler(f.Output(), nil)).With("peer", owner)
 	opts = slices.Concat([]baton.Option{
 		baton.WithOwner(owner), baton.WithTTL(longTTL), baton.WithLogger(log), baton.WithObserver(p.observe),
 	}, opts)
 	var err error
-	p.Client, err = baton.New(p.faults.Wrap(f.site.Store(f.T, p.link)), opts...)
+	p.Client, err = baton.New(p.store, opts...)
 	f.ok(err)
 	f.Cleanup(func() {
 		p.heal()
@@ -71,7 +65,7 @@ func (f *fixture) peer(owner string, opts ...baton.Option) *peer {
 	return p
 }
 
-// brief returns a peer with the short TTL.
+// brief returns a peer with the backend's short TTL.
 func (f *fixture) brief(owner string) *peer { return f.peer(owner, baton.WithTTL(f.backend.TTL)) }
 
 func (p *peer) observe(e baton.Event) {
@@ -93,79 +87,6 @@ func (p *peer) warm() *peer {
 	p.f.Helper()
 	p.f.release(p.f.acquire(p.Mutex(fmt.Sprintf("warm-%p", p))))
 	return p
-}
-
-// cut makes the store silent.
-func (p *peer) cut() {
-	if p.f.backend.InProcess {
-		p.faults.Cut()
-	} else {
-		p.link.Blackhole(faultproxy.Both)
-	}
-}
-
-// refuse makes the store fail every call at once.
-func (p *peer) refuse() {
-	if p.f.backend.InProcess {
-		p.faults.Refuse()
-	} else {
-		p.link.Refuse()
-	}
-}
-
-func (p *peer) delayReplies(d time.Duration) {
-	if p.f.backend.InProcess {
-		p.faults.DelayReplies(d)
-	} else {
-		p.link.Delay(faultproxy.Replies, d)
-	}
-}
-
-// atRequest calls hook at the nth request from now, and drops its reply if so
-// told. It returns a function that reports whether there was such a request.
-func (p *peer) atRequest(n int, dropReply bool, hook func()) (fired func() bool) {
-	var seen atomic.Int64
-	hit := func() bool {
-		if seen.Add(1) != int64(n) {
-			return false
-		}
-		hook()
-		return dropReply
-	}
-	if p.f.backend.InProcess {
-		p.faults.Intercept(func(seam.Op, *seam.Claim) faultdriver.Action {
-			if hit() {
-				return faultdriver.DropReply
-			}
-			return faultdriver.Pass
-		})
-	} else {
-		p.link.Intercept(func([]byte) faultproxy.Action {
-			if hit() {
-				return faultproxy.DropReply
-			}
-			return faultproxy.Pass
-		})
-	}
-	return func() bool { return seen.Load() >= int64(n) }
-}
-
-// dropReplyTo loses the answer to the next step of a kind, after the driver
-// has it. The core must then repeat a step that was applied.
-func (p *peer) dropReplyTo(op seam.Op) (fired func() bool) {
-	var done atomic.Bool
-	p.faults.Intercept(func(got seam.Op, _ *seam.Claim) faultdriver.Action {
-		if got == op && !done.Swap(true) {
-			return faultdriver.DropReply
-		}
-		return faultdriver.Pass
-	})
-	return done.Load
-}
-
-func (p *peer) heal() {
-	p.faults.Heal()
-	p.link.Heal()
 }
 
 // attempt is an acquire on another goroutine.

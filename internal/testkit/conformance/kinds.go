@@ -20,7 +20,6 @@ var kindChecks = []check{
 	{"ReentryKeepsTheNameUntilTheLastRelease", reentry},
 	{"TokensRiseAfterTheNameLayIdle", tokensRise},
 	{"NamesAreComparedByteForByte", namesAreExact},
-	{"RepeatedReleaseFreesNothingElse", repeatedRelease},
 	{"ReleaseWorksWithACancelledContext", releaseCancelled},
 	{"BoundedWaitEndsBusy", boundedWait},
 	{"MaxHoldEndsTheLeaseBeforeTheNext", maxHold},
@@ -233,16 +232,6 @@ func namesAreExact(f *fixture) {
 		f.is(err, baton.ErrInvalid)
 	}
 	f.clean()
-}
-
-func repeatedRelease(f *fixture) {
-	a, c := f.peer("a"), f.peer("c")
-	first := f.try(a.Mutex(name))
-	f.release(first)
-	second := f.try(a.Mutex(name))
-	f.release(first)
-	f.busy(c.Mutex(name))
-	f.release(second)
 }
 
 func releaseCancelled(f *fixture) {

@@ -1,10 +1,9 @@
-// Package faultdriver injects faults between Baton's core and a driver. It
+// Package faultdriver injects faults between Baton's engine and a driver. It
 // stands in for a faulty network where a store has none, and it can lose
 // wake-ups on any store.
 package faultdriver
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"time"
@@ -12,10 +11,10 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// ErrInjected is the error of a step that a fault has failed.
+// ErrInjected is the error of a step or call that a fault has failed.
 var ErrInjected = errors.New("injected fault")
 
-// Action is what becomes of an intercepted step.
+// Action is what becomes of an intercepted step or call.
 type Action uint8
 
 const (
@@ -27,8 +26,21 @@ const (
 	DropReply
 )
 
-// OpMark stands for a call of Mark in [Faults.Intercept].
+// OpMark stands for a call of Mark in [Faults.Intercept] and [Faults.Count].
 const OpMark seam.Op = 0
+
+// These stand for the driver's other methods, as [OpMark] does for Mark.
+const (
+	OpRead seam.Op = 128 + iota
+	OpList
+	OpEvict
+	OpForget
+	OpReadJob
+	OpWriteRuns
+	OpListJobs
+	OpPing
+	OpDiagnose
+)
 
 // Faults controls the drivers of one wrapped store. The zero value has none.
 type Faults struct {
@@ -65,7 +77,9 @@ func (f *Faults) Deafen() { f.change(func() { f.deaf = true }) }
 // DelayReplies holds up answers and wake-ups.
 func (f *Faults) DelayReplies(d time.Duration) { f.change(func() { f.delay = d }) }
 
-// Intercept has decide called before each step and Mark. It must not block.
+// Intercept has decide called before each step and each other call of the
+// driver. For a call that belongs to no claim, the claim has only a Name, which
+// is the call's name or prefix. The function must not block.
 func (f *Faults) Intercept(decide func(op seam.Op, claim *seam.Claim) Action) {
 	f.change(func() { f.intercept = decide })
 }
@@ -80,7 +94,7 @@ func (f *Faults) Heal() {
 	})
 }
 
-// Count returns how many steps of these kinds the core has submitted.
+// Count returns how many steps and calls of these kinds the engine has made.
 func (f *Faults) Count(ops ...seam.Op) (n int) {
 	f.change(func() {
 		for _, op := range ops {
@@ -88,136 +102,4 @@ func (f *Faults) Count(ops ...seam.Op) (n int) {
 		}
 	})
 	return n
-}
-
-// Wrap returns the store with these faults.
-func (f *Faults) Wrap(store seam.Store) seam.Store {
-	return seam.NewStore(func(env seam.Env) (_ seam.Driver, err error) {
-		d := &driver{faults: f, closed: make(chan struct{})}
-		wake, wakeAll := env.Wake, env.WakeAll
-		env.Wake = func(id string, token int64) { d.hear(func() { wake(id, token) }) }
-		env.WakeAll = func() { d.hear(wakeAll) }
-		d.Driver, err = seam.Open(store, env)
-		return d, err
-	})
-}
-
-type driver struct {
-	seam.Driver
-	faults *Faults
-	closed chan struct{}
-}
-
-func (d *driver) decide(op seam.Op, claim *seam.Claim) Action {
-	f := d.faults
-	f.mu.Lock()
-	if f.counts == nil {
-		f.counts = map[seam.Op]int{}
-	}
-	f.counts[op]++
-	refusing, intercept := f.refusing, f.intercept
-	f.mu.Unlock()
-	switch {
-	case refusing:
-		return DropRequest
-	case intercept != nil:
-		return intercept(op, claim)
-	}
-	return Pass
-}
-
-// carry calls arrive now, or when the cut and for a reply the delay are over.
-func (d *driver) carry(reply bool, arrive func()) {
-	f := d.faults
-	f.mu.Lock()
-	healed, delay := f.healed, f.delay
-	f.mu.Unlock()
-	if healed == nil && (!reply || delay == 0) {
-		arrive()
-		return
-	}
-	go func() {
-		if healed == nil {
-			select {
-			case <-time.After(delay):
-				arrive()
-			case <-d.closed:
-			}
-			return
-		}
-		select {
-		case <-healed:
-			arrive()
-		case <-d.closed:
-		}
-	}()
-}
-
-func (d *driver) hear(wake func()) {
-	d.faults.mu.Lock()
-	deaf := d.faults.deaf || d.faults.refusing
-	d.faults.mu.Unlock()
-	if !deaf {
-		d.carry(true, wake)
-	}
-}
-
-func (d *driver) Submit(step *seam.Step) {
-	action := d.decide(step.Op, step.Claim)
-	if action == DropRequest {
-		step.Done(seam.Result{}, ErrInjected)
-		return
-	}
-	inner := *step
-	inner.Done = func(res seam.Result, err error) {
-		if action == DropReply {
-			res, err = seam.Result{}, ErrInjected
-		}
-		d.carry(true, func() { step.Done(res, err) })
-	}
-	d.carry(false, func() { d.Driver.Submit(&inner) })
-}
-
-// reach returns nil once a call can get through.
-func (d *driver) reach(ctx context.Context) error {
-	d.faults.mu.Lock()
-	healed, refusing := d.faults.healed, d.faults.refusing
-	d.faults.mu.Unlock()
-	if refusing {
-		return ErrInjected
-	}
-	if healed != nil {
-		select {
-		case <-healed:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
-}
-
-func (d *driver) Mark(ctx context.Context, claim *seam.Claim) (seam.MarkResult, error) {
-	action := d.decide(OpMark, claim)
-	if action == DropRequest {
-		return 0, ErrInjected
-	}
-	if err := d.reach(ctx); err != nil {
-		return 0, err
-	}
-	result, err := d.Driver.Mark(ctx, claim)
-	if action == DropReply {
-		return 0, ErrInjected
-	}
-	return result, err
-}
-
-func (d *driver) Read(ctx context.Context, name string) (seam.Queue, error) {
-	if err := d.reach(ctx); err != nil {
-		return seam.Queue{}, err
-	}
-	return d.Driver.Read(ctx, name)
-}
-
-func (d *driver) Close(ctx context.Context) error {
-	close(d.closed)
-	return d.Driver.Close(ctx)
 }
