@@ -1,90 +1,224 @@
 package history
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 )
 
-// acquire is all that a history says of one acquire and its lease.
-type acquire struct {
-	ask   Event
-	grant Event // zero without a lease
-	end   Event // zero if the process was killed first
-	until Time  // the last ValidUntil that the holder read
+type actor struct {
+	client string
+	op     int64
 }
 
-func (a *acquire) granted() bool { return a.grant.Kind == Grant }
+func (a actor) String() string { return Event{Client: a.client, Op: a.op}.actor() }
+
+// acquire is all that the history has said so far of one acquire and its lease.
+type acquire struct {
+	actor
+	mode  Mode
+	tick  int64
+	holds []hold // one for each name
+	first [1]hold
+
+	askAt, grantAt, endAt Time
+	until                 Time // the latest ValidUntil that the holder read
+	end                   Kind // empty if the acquire goes on, or its process was killed
+	granted               bool
+
+	// askIndex and grantIndex are the places of those events in the history.
+	// Unlike times, no two are equal.
+	askIndex, grantIndex int64
+
+	// closed is set once no further event can change the fields above.
+	closed   bool
+	deferred []*deferredCheck // the checks that wait for that
+}
 
 // over returns when the lease stopped being live. A holder that was stopped or
 // killed counts for as long as it was entitled to believe in its lease.
 func (a *acquire) over() Time {
-	if a.end.Kind == "" {
+	if a.end == "" {
 		return a.until
 	}
-	return min(a.end.At, a.until)
+	return min(a.endAt, a.until)
 }
 
 // wasLive is false of a lease that had ended before its holder saw it.
-func (a *acquire) wasLive() bool { return a.grant.At < a.over() }
+func (a *acquire) wasLive() bool { return a.grantAt < a.over() }
 
 // released reports whether the holder ended the lease while it was valid.
-func (a *acquire) released() bool { return a.end.Kind == Release && a.end.At < a.until }
+func (a *acquire) released() bool { return a.end == Release && a.endAt < a.until }
 
-// hold is a lease as it bears on one of its names.
+// hold is an acquire as it bears on one of its names.
 type hold struct {
 	*acquire
-	name  string
-	token int64
+	name    *name
+	token   int64
+	arrival int64 // the place of its Arrive in the history, or 0
+	floor   *hold // until the grant: the conflicting hold with the highest token when it asked
 }
 
-func (h hold) String() string {
-	return fmt.Sprintf("%s (%s, token %d)", h.ask.actor(), h.ask.Mode, h.token)
+func (h *hold) String() string { return fmt.Sprintf("%s (%s, token %d)", h.actor, h.mode, h.token) }
+
+// name is what the checker remembers of one name. Each field is bounded.
+type name struct {
+	text   string
+	asking int     // acquires that have been neither granted nor closed
+	live   []*hold // holds that may be live
+
+	tokenState
+	tickState
+
+	expected []Event // each Expect that awaits an exclusive grant
+	crowded  bool
+	lastSeen Time // the latest grant, or the start of the crowd if that is later
 }
 
-// acquiresOf gathers the events of each acquire, in the order of asking.
-func acquiresOf(events []Event) (acquires []*acquire) {
-	byActor := map[string]*acquire{}
-	for _, e := range events {
-		if e.Kind == Ask {
-			byActor[e.actor()] = &acquire{ask: e}
-			acquires = append(acquires, byActor[e.actor()])
-		}
+func (c *Checker) name(text string) *name {
+	n := c.names[text]
+	if n == nil {
+		n = &name{text: text}
+		c.names[text] = n
 	}
-	for _, e := range events {
-		a := byActor[e.actor()]
-		if a == nil {
-			continue
-		}
-		switch e.Kind {
-		case Grant:
-			a.grant, a.until = e, max(a.until, e.Until)
-		case Trust:
-			a.until = max(a.until, e.Until)
-		case Release, Lose, Skip, GiveUp:
-			a.end = e
-		}
-	}
-	return acquires
+	return n
 }
 
-// holdsOf returns the holds of each name, in the order of their grants.
-func holdsOf(acquires []*acquire) map[string][]hold {
-	byName := map[string][]hold{}
-	for _, a := range acquires {
-		if !a.granted() {
-			continue
-		}
-		for i, name := range a.ask.Names {
-			h := hold{acquire: a, name: name}
-			if i < len(a.grant.Tokens) { // a missing token is reported as 0
-				h.token = a.grant.Tokens[i]
+func (c *Checker) ask(e *Event) {
+	a := &acquire{actor: actor{e.Client, e.Op}, mode: e.Mode, tick: e.Tick, askAt: e.At, askIndex: c.index}
+	if e.Since != 0 {
+		a.askAt = e.Since
+	}
+	a.holds = a.first[:0]
+	for _, text := range e.Names {
+		n := c.name(text)
+		n.asking++
+		a.holds = append(a.holds, hold{acquire: a, name: n, floor: n.highest(a.mode)})
+	}
+	if a.tick != 0 {
+		n := a.holds[0].name
+		n.callers = append(n.callers, a)
+	}
+	c.open[a.actor] = a
+}
+
+// follow takes an event that belongs to an acquire.
+func (c *Checker) follow(a *acquire, e *Event) {
+	switch e.Kind {
+	case Arrive:
+		for i := range a.holds {
+			if h := &a.holds[i]; !a.granted && h.name.text == e.Names[0] {
+				h.arrival = c.index
 			}
-			byName[name] = append(byName[name], h)
+		}
+	case Grant:
+		c.grant(a, e)
+	case Trust:
+		c.trust(a, e)
+	default:
+		a.end, a.endAt = e.Kind, e.At
+		if e.Kind == Lose && e.Until != 0 {
+			a.endAt, a.until = e.Until, e.Until
+		}
+		// A lease can be lost before its holder has seen the grant.
+		if a.granted || e.Kind != Lose {
+			c.close(a)
 		}
 	}
-	for _, holds := range byName {
-		slices.SortStableFunc(holds, func(a, b hold) int { return cmp.Compare(a.grant.At, b.grant.At) })
+}
+
+func (c *Checker) grant(a *acquire, e *Event) {
+	a.granted, a.grantAt, a.grantIndex, a.until = true, e.At, c.index, max(a.until, e.Until)
+	c.report.Grants++
+	for i := range a.holds {
+		h := &a.holds[i]
+		if i < len(e.Tokens) { // a missing token is reported as 0
+			h.token = e.Tokens[i]
+		}
+		c.checkOverlaps(h)
+		c.checkToken(h)
+		c.checkTick(h)
+		c.noteProgress(h)
+		h.stopAsking()
 	}
-	return byName
+	if a.end != "" {
+		c.close(a)
+	}
+}
+
+func (h *hold) stopAsking() {
+	h.floor = nil
+	if h.name.asking--; h.name.asking == 0 {
+		clear(h.name.recent)
+		h.name.recent = h.name.recent[:0]
+	}
+}
+
+func (c *Checker) trust(a *acquire, e *Event) {
+	lapsed := a.until <= e.At
+	a.until = max(a.until, e.Until)
+	if !lapsed || !a.granted {
+		return
+	}
+	// The lease may have been taken for dead meanwhile.
+	for i := range a.holds {
+		if h := &a.holds[i]; !slices.Contains(h.name.live, h) {
+			h.name.live = append(h.name.live, h)
+		}
+	}
+}
+
+// close says that no further event of the acquire will come.
+func (c *Checker) close(a *acquire) {
+	a.closed = true
+	delete(c.open, a.actor)
+	if !a.granted {
+		for i := range a.holds {
+			a.holds[i].stopAsking()
+		}
+	} else if !a.released() {
+		c.report.Lost++
+	}
+	c.closeTick(a)
+	c.checkCost(a)
+	for _, d := range a.deferred {
+		if d.waitsFor--; d.waitsFor == 0 {
+			d.run()
+		}
+	}
+	a.deferred = nil
+}
+
+// closeAll closes the open acquires that match, in the order of their asking.
+func (c *Checker) closeAll(match func(*acquire) bool) {
+	var all []*acquire
+	for _, a := range c.open {
+		if match(a) {
+			all = append(all, a)
+		}
+	}
+	slices.SortFunc(all, func(a, b *acquire) int { return int(a.askIndex - b.askIndex) })
+	for _, a := range all {
+		c.close(a)
+	}
+}
+
+// deferredCheck is a check that cannot be made before some acquires are closed.
+// When a lease ended is known only then, since a holder that is stopped may
+// record a later ValidUntil long after it was set.
+type deferredCheck struct {
+	waitsFor int
+	run      func()
+}
+
+func whenClosed(run func(), holds ...*hold) {
+	d := &deferredCheck{run: run}
+	for _, h := range holds {
+		if !h.closed {
+			d.waitsFor++
+			h.deferred = append(h.deferred, d)
+		}
+	}
+	if d.waitsFor == 0 {
+		run()
+	}
 }

@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
@@ -11,12 +10,14 @@ import (
 // Property is something that must be true of a history.
 type Property string
 
-// The properties that [Check] checks.
+// The properties that a [Checker] checks.
 const (
 	Exclusion    Property = "exclusion"     // no lease begins under a conflicting one
 	Limits       Property = "limits"        // live permits fit their semaphore
 	ToldFirst    Property = "told-first"    // neither is broken by a lease that its holder did not get to release
 	RisingTokens Property = "rising-tokens" // a token is above those of earlier conflicting leases
+	Order        Property = "order"         // of two conflicting claims, the first to arrive has the lower token
+	Overload     Property = "overload"      // a crowd costs its own callers a busy error, and nothing else
 	NoLostUpdate Property = "lost-update"   // the fenced counter counts every write
 	TickOnce     Property = "tick-once"     // no tick runs twice, or after a later one
 	TickNotLost  Property = "tick-not-lost" // no tick is skipped that nobody can have marked
@@ -32,12 +33,16 @@ type Rules struct {
 	MinGrants int
 	Faults    []string // each must have fired
 	Excuses   []Excuse
+
+	// CrowdGap is the longest that a crowded name may go without a grant, and
+	// also the longest that all other names together may. Zero sets no bound.
+	CrowdGap time.Duration
 }
 
 // Excuse admits that a fault can make the store forget what it acknowledged.
-// It covers a clash between two leases only if the first was asked for before
-// the fault ended, and the second granted between its start and For after its
-// end. Progress, residue and the fenced counter are never excused.
+// It covers a clash between two leases only if the store can have forgotten the
+// first: that one was asked for before the fault ended, and the second was
+// granted after the fault began and at most For after it ended.
 type Excuse struct {
 	Fault    string
 	Property Property
@@ -57,6 +62,9 @@ type Report struct {
 	Violations []Violation // in order of time; the run passes if there are none
 	Excused    []Violation
 
+	// The lists above keep only the first thousand of each property. These count all.
+	ViolationCount, ExcusedCount int
+
 	Grants   int
 	Lost     int // leases that ended other than by their release
 	Ticks    int
@@ -66,101 +74,166 @@ type Report struct {
 	Recovery time.Duration // the longest that a name took to be granted after a fault
 }
 
-type checker struct {
-	Rules
-	Report
-	faults []Event
+// maxListed is how many violations of one property a report lists.
+const maxListed = 1000
+
+// Checker judges a history as it goes by. It remembers the acquires that are
+// under way and a little of each name, so its memory does not grow with the
+// number of grants.
+type Checker struct {
+	rules  Rules
+	report Report
+	index  int64 // the place of the present event in the history, from 1
+
+	open     map[actor]*acquire
+	names    map[string]*name
+	counters map[string]int64
+	listed   map[listing]int
+
+	fired    map[string]bool
+	faults   []Event // those that can excuse something
+	expected []Event // each Expect that awaits a grant to a client
+	crowd    crowd
+}
+
+type listing struct {
+	property Property
+	excused  bool
+}
+
+// NewChecker returns a checker that has seen no event.
+func NewChecker(rules Rules) *Checker {
+	return &Checker{
+		rules: rules, open: map[actor]*acquire{}, names: map[string]*name{},
+		counters: map[string]int64{}, listed: map[listing]int{}, fired: map[string]bool{},
+	}
 }
 
 // Check judges events, which are in order of time.
 func Check(events []Event, rules Rules) Report {
-	c := &checker{Rules: rules}
-	c.survey(events)
-	acquires := acquiresOf(events)
-	holds := holdsOf(acquires)
-	for _, name := range slices.Sorted(maps.Keys(holds)) {
-		c.checkOverlaps(holds[name])
-		c.checkTokens(holds[name])
-		c.checkTicks(holds[name])
+	c := NewChecker(rules)
+	for _, e := range events {
+		c.Add(e)
 	}
-	c.checkSkips(acquires)
-	c.checkCounters(events)
-	c.checkProgress(events, holds)
-	c.checkEffort(acquires)
-	for _, list := range [][]Violation{c.Violations, c.Excused} {
-		slices.SortStableFunc(list, func(a, b Violation) int { return cmp.Compare(a.At, b.At) })
-	}
-	return c.Report
+	return c.Finish()
 }
 
-// survey takes in the events that speak for themselves.
-func (c *checker) survey(events []Event) {
-	for _, e := range events {
-		switch e.Kind {
-		case Fault:
-			if e.Hits > 0 {
-				c.faults = append(c.faults, e)
-			}
-		case Write:
-			c.Writes++
-		case Refuse:
-			c.Refused++
-		case Residue:
-			c.violate(NoResidue, e.At, "the store still has %q", e.Text)
-		case Misreport:
-			c.violate(HonestErrors, e.At, "%s got: %s", e.actor(), e.Text)
-		case Crash:
-			c.violate(HonestErrors, e.At, "%s crashed: %s", e.Client, e.Text)
-		}
+// Add takes the next event in order of time. The caller may reuse the event's
+// slices afterwards.
+func (c *Checker) Add(e Event) {
+	c.index++
+	if c.crowd.active && e.At >= c.crowd.until {
+		c.endCrowd()
 	}
+	switch e.Kind {
+	case Ask:
+		c.ask(&e)
+	case Arrive, Grant, Trust, Release, Lose, Skip, GiveUp, Unavailable:
+		if a := c.open[actor{e.Client, e.Op}]; a != nil {
+			c.follow(a, &e)
+		}
+	case Write:
+		c.checkWrite(&e)
+	case Refuse:
+		c.report.Refused++
+	case Fault:
+		c.fault(&e)
+	case Expect:
+		c.expect(&e)
+	case Crowd:
+		c.beginCrowd(&e)
+	case Exit:
+		c.closeAll(func(a *acquire) bool { return a.client == e.Client })
+	case Residue:
+		c.violate(NoResidue, e.At, "the store still has %q", e.Text)
+	case Misreport:
+		c.violate(HonestErrors, e.At, "%s got: %s", e.actor(), e.Text)
+	case Crash:
+		c.violate(HonestErrors, e.At, "%s crashed: %s", e.Client, e.Text)
+	}
+}
+
+// Violations returns how many violations have been found so far. Most are
+// found only when the leases that take part in them have ended.
+func (c *Checker) Violations() int { return c.report.ViolationCount }
+
+// Finish ends the history, and returns the verdict.
+func (c *Checker) Finish() Report {
+	c.endCrowd()
+	c.closeAll(func(*acquire) bool { return true })
+	c.failExpectations()
+	c.checkEffort()
+	for _, list := range [][]Violation{c.report.Violations, c.report.Excused} {
+		slices.SortStableFunc(list, func(a, b Violation) int { return cmp.Compare(a.At, b.At) })
+	}
+	return c.report
+}
+
+func (c *Checker) fault(e *Event) {
+	if e.Hits == 0 {
+		return
+	}
+	c.report.Faults++
+	c.fired[e.Text] = true
+	if slices.ContainsFunc(c.rules.Excuses, func(x Excuse) bool { return x.Fault == e.Text }) {
+		c.faults = append(c.faults, *e)
+	}
+}
+
+// checkWrite checks that a holder's read of a counter and its write, which a
+// fault may have kept far apart, took effect as one increment.
+func (c *Checker) checkWrite(e *Event) {
+	c.report.Writes++
+	name := e.Names[0]
+	if was := c.counters[name]; e.Value != was+1 {
+		c.violate(NoLostUpdate, e.At, "%s: %s wrote %d over %d", name, e.actor(), e.Value, was)
+	}
+	c.counters[name] = e.Value
 }
 
 // checkEffort fails a run that passes only because little happened.
-func (c *checker) checkEffort(acquires []*acquire) {
-	for _, a := range acquires {
-		if !a.granted() {
-			continue
-		}
-		c.Grants++
-		if !a.released() {
-			c.Lost++
-		}
+func (c *Checker) checkEffort() {
+	if c.report.Grants < c.rules.MinGrants {
+		c.violate(EnoughGrants, 0, "there were %d grants, and must be %d", c.report.Grants, c.rules.MinGrants)
 	}
-	if c.Grants < c.MinGrants {
-		c.violate(EnoughGrants, 0, "there were %d grants, and must be %d", c.Grants, c.MinGrants)
-	}
-	c.Report.Faults = len(c.faults)
-	for _, name := range c.Rules.Faults {
-		if !slices.ContainsFunc(c.faults, func(f Event) bool { return f.Text == name }) {
+	for _, name := range c.rules.Faults {
+		if !c.fired[name] {
 			c.violate(FaultsFired, 0, "the fault %q never fired", name)
 		}
 	}
 }
 
-func (c *checker) violate(p Property, at Time, format string, args ...any) {
-	c.Violations = append(c.Violations, Violation{Property: p, At: at, Text: fmt.Sprintf(format, args...)})
+func (c *Checker) violate(p Property, at Time, format string, args ...any) {
+	c.note(Violation{Property: p, At: at, Text: fmt.Sprintf(format, args...)})
 }
 
-// clash reports that second broke a property, unless the fault named by excuse
-// accounts for that.
-func (c *checker) clash(p Property, second hold, excuse, format string, args ...any) {
-	v := Violation{Property: p, At: second.grant.At, Text: second.name + ": " + fmt.Sprintf(format, args...), Excuse: excuse}
-	if excuse == "" {
-		c.Violations = append(c.Violations, v)
-	} else {
-		c.Excused = append(c.Excused, v)
+// clash reports that the grant of second broke a property. Unless it is empty,
+// excuse names the fault that accounts for that.
+func (c *Checker) clash(p Property, second *hold, excuse, format string, args ...any) {
+	c.note(Violation{Property: p, At: second.grantAt, Text: second.name.text + ": " + fmt.Sprintf(format, args...), Excuse: excuse})
+}
+
+func (c *Checker) note(v Violation) {
+	kind := listing{v.Property, v.Excuse != ""}
+	list, count := &c.report.Violations, &c.report.ViolationCount
+	if kind.excused {
+		list, count = &c.report.Excused, &c.report.ExcusedCount
+	}
+	*count++
+	if c.listed[kind]++; c.listed[kind] <= maxListed {
+		*list = append(*list, v)
 	}
 }
 
 // excuse returns the fault for which the store may have forgotten first by the
 // time that it granted second, or "".
-func (c *checker) excuse(p Property, first, second hold) string {
-	for _, x := range c.Excuses {
+func (c *Checker) excuse(p Property, first, second *hold) string {
+	for _, x := range c.rules.Excuses {
 		if x.Property != p {
 			continue
 		}
 		for _, f := range c.faults {
-			if f.Text == x.Fault && first.ask.At < f.Until && f.At < second.grant.At && second.grant.At < f.Until.Add(x.For) {
+			if f.Text == x.Fault && first.askAt < f.Until && f.At < second.grantAt && second.grantAt < f.Until.Add(x.For) {
 				return f.Text
 			}
 		}

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -230,4 +231,93 @@ func TestExcuseCoversItsFaultAndNothingMore(t *testing.T) {
 		}
 	}
 	judge(t, verdicts)
+}
+
+func TestLateNewsOfALeaseStillCounts(t *testing.T) {
+	late := func(e Event) []Event { e.Client, e.Op = "c", 1; return []Event{e} }
+	rivals := []lease{{grant: 10}, {grant: 150, free: 160}}
+	judge(t, []verdict{
+		{name: "renewal seen after a rival has gone", leases: rivals, others: late(Event{At: 300, Kind: Trust, Until: 200}), want: only(ToldFirst)},
+		{name: "loss seen late", leases: rivals, others: late(Event{At: 300, Kind: Lose, Until: 140})},
+		{name: "late loss seen late", leases: rivals, others: late(Event{At: 300, Kind: Lose, Until: 155}), want: only(ToldFirst)},
+		{name: "loss before the grant is seen", leases: []lease{{ask: 1, lose: 5, grant: 20, token: 1}, {grant: 10, free: 30}}},
+		{name: "exit ends no lease", leases: []lease{{grant: 10}}, want: only(ToldFirst), others: []Event{
+			{At: 20, Kind: Exit, Client: "c"},
+			{At: 30, Kind: Ask, Client: "d", Op: 1, Names: []string{"n"}},
+			{At: 40, Kind: Grant, Client: "d", Op: 1, Tokens: []int64{40}, Until: 140},
+		}},
+	})
+}
+
+func TestOrder(t *testing.T) {
+	arrivals := func(ops ...int64) (events []Event) {
+		for i, op := range ops {
+			events = append(events, Event{At: Time(2 + i), Kind: Arrive, Client: "c", Op: op, Names: []string{"n"}})
+		}
+		return events
+	}
+	served := func(mode Mode) []lease {
+		return []lease{{mode: mode, ask: 1, grant: 10, free: 11}, {mode: mode, ask: 1, grant: 20, free: 21}}
+	}
+	seenLate := []lease{{ask: 1, grant: 30, until: 9, token: 5}, {ask: 1, grant: 20, free: 21}}
+	judge(t, []verdict{
+		{name: "in order", leases: served(Mode{}), others: arrivals(1, 2)},
+		{name: "overtaken", leases: served(Mode{}), others: arrivals(2, 1), want: only(Order)},
+		{name: "readers", leases: served(reader), others: arrivals(2, 1)},
+		{name: "queued again", leases: served(Mode{}), others: arrivals(2, 1, 2)},
+		{name: "arrival unknown", leases: served(Mode{}), others: arrivals(1)},
+		{name: "in order, and seen late", leases: seenLate, others: arrivals(1, 2)},
+		{name: "overtook, and seen late", leases: seenLate, others: arrivals(2, 1), want: only(Order)},
+	})
+}
+
+func TestOverload(t *testing.T) {
+	crowd, rules := []Event{{Kind: Crowd, At: 100, Until: 200, Names: []string{"n"}}}, Rules{CrowdGap: 60}
+	hot, other := lease{grant: 150, free: 151}, lease{names: []string{"m"}, grant: 150, free: 151}
+	fails := func(kind Kind, at Time) []Event {
+		return append(slices.Clone(crowd), Event{At: at, Kind: Ask, Client: "d", Op: 1, Names: []string{"n"}}, Event{At: at + 5, Kind: kind, Client: "d", Op: 1})
+	}
+	broken := only(Overload)
+	judge(t, []verdict{
+		{name: "busy", rules: rules, others: fails(GiveUp, 110), leases: []lease{hot, other}},
+		{name: "unavailable", rules: rules, others: fails(Unavailable, 110), leases: []lease{hot, other}, want: broken},
+		{name: "unavailable afterwards", rules: rules, others: fails(Unavailable, 198), leases: []lease{hot, other}},
+		{name: "the name stalls", rules: rules, others: crowd, leases: []lease{{grant: 110, free: 111}, other}, want: broken},
+		{name: "other names stall", rules: rules, others: crowd, leases: []lease{hot}, want: broken},
+		{name: "a lease is lost", rules: rules, others: crowd, leases: []lease{hot, other, {names: []string{"k"}, grant: 120, lose: 130}}, want: broken},
+	})
+}
+
+// feed gives a checker grants of a name that is never idle, and of many others.
+func feed(c *Checker, from, to int64) {
+	names := [][]string{{"hot"}, {"a"}, {"b"}, {"c"}}
+	for op := from; op < to; op++ {
+		at := Time(op * 10)
+		c.Add(Event{At: at, Kind: Ask, Client: "c", Op: op + 8, Names: names[op%4], Tick: op / 4 * (op % 2)})
+		c.Add(Event{At: at + 1, Kind: Grant, Client: "c", Op: op, Tokens: []int64{op}, Until: at + 100})
+		c.Add(Event{At: at + 2, Kind: Release, Client: "c", Op: op})
+	}
+}
+
+func TestMemoryDoesNotGrowWithTheRun(t *testing.T) {
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	const grants = 200_000
+	c, before := NewChecker(Rules{}), heap()
+	feed(c, 1, grants)
+	if grown := heap() - before; grown > 8<<20 {
+		t.Errorf("the checker keeps %d bytes after %d grants", grown, grants)
+	}
+	if r := c.Finish(); r.ViolationCount > 0 || r.Grants != grants-9 {
+		t.Errorf("the report has %d grants, and %v", r.Grants, r.Violations)
+	}
+}
+
+func BenchmarkGrant(b *testing.B) {
+	b.ReportAllocs()
+	feed(NewChecker(Rules{}), 1, int64(b.N))
 }

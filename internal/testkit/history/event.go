@@ -1,6 +1,6 @@
-// Package history records what the processes of a torture run saw, and checks
-// the record against Baton's promises. It shares no code with the library, so
-// a mistake there cannot hide itself here.
+// Package history records what the clients of a torture run or a simulation saw,
+// and checks the record against Baton's promises. It shares no code with the
+// library, so a mistake there cannot hide itself here.
 package history
 
 import (
@@ -22,7 +22,8 @@ type Kind string
 
 // What a client records. Client and Op say which acquire an event belongs to.
 const (
-	// Ask precedes an acquire of Names in Mode. Once sets Tick.
+	// Ask precedes an acquire of Names in Mode. Once sets Tick. An Ask that can
+	// only be recorded afterwards has, in Since, a time before the acquire began.
 	Ask Kind = "ask"
 	// Grant follows an acquire that gave a lease, with a token for each name
 	// and its ValidUntil in Until. With a tick, it says that the tick ran.
@@ -31,12 +32,14 @@ const (
 	Trust Kind = "trust"
 	// Release precedes the release of a lease that is still valid.
 	Release Kind = "release"
-	// Lose says that a lease ended early, at At.
+	// Lose says that a lease ended early: at Until if that is set, else at At.
 	Lose Kind = "lose"
 	// Skip follows a Once that found its tick marked.
 	Skip Kind = "skip"
 	// GiveUp follows an acquire that failed as it may, with the error in Text.
 	GiveUp Kind = "give-up"
+	// Unavailable is a GiveUp whose error says that the store did not answer.
+	Unavailable Kind = "unavailable"
 	// Misreport has, in Text, an error that no fault of the run can explain.
 	Misreport Kind = "misreport"
 	// Note has a line of a log in Text. The checker ignores it.
@@ -45,8 +48,12 @@ const (
 
 // What the runner records.
 const (
+	// Arrive says that the store appended the claim of Client's Op to the queue
+	// of Names[0]. Only a simulation can know that. The last Arrive before the
+	// Grant is the one that counts.
+	Arrive Kind = "arrive"
 	// Write says that the fence let Op, which read the counter of Names[0] at
-	// Since, set it to Value.
+	// Since, set it to Value. Writes come in the order in which they took effect.
 	Write Kind = "write"
 	// Refuse says that the fence turned Op away.
 	Refuse Kind = "refuse"
@@ -56,6 +63,12 @@ const (
 	// Expect says that no fault is in force at At, so that by Until each of
 	// Names must be granted exclusively, and Client, if set, granted anything.
 	Expect Kind = "expect"
+	// Crowd says that from At to Until there is no fault, and that more callers
+	// ask for each of Names than the store can serve.
+	Crowd Kind = "crowd"
+	// Exit says that Client has ended and records nothing more, so that the
+	// checker need not remember its unfinished acquires.
+	Exit Kind = "exit"
 	// Residue has, in Text, something that the store kept after the last release.
 	Residue Kind = "residue"
 	// Crash says that Client ended by itself, with its output in Text.
@@ -64,29 +77,24 @@ const (
 
 // Mode says with which others a lease may be live. The zero value is a mutex's.
 type Mode struct {
-	Shared bool `json:"shared,omitempty"`
-	Weight int  `json:"weight,omitempty"` // of a shared lease
-	Limit  int  `json:"limit,omitempty"`  // of a semaphore's lease
+	Shared bool
+	Weight int // of a shared lease
+	Limit  int // of a semaphore's lease
 }
 
 // conflicts reports whether two leases can never be live together.
-func (m Mode) conflicts(o Mode) bool {
-	return !m.Shared || !o.Shared || !fit(m, o)
+func (m Mode) conflicts(o Mode) bool { return !m.Shared || !o.Shared || m.plus(o).overLimit() }
+
+// plus returns the mode of two shared leases taken together: the sum of their
+// weights, and the smaller of their limits.
+func (m Mode) plus(o Mode) Mode {
+	if m.Weight += o.Weight; m.Limit == 0 || o.Limit > 0 && o.Limit < m.Limit {
+		m.Limit = o.Limit
+	}
+	return m
 }
 
-// fit reports whether the weights are within every limit among them.
-func fit(modes ...Mode) bool {
-	total := 0
-	for _, m := range modes {
-		total += m.Weight
-	}
-	for _, m := range modes {
-		if m.Limit > 0 && total > m.Limit {
-			return false
-		}
-	}
-	return true
-}
+func (m Mode) overLimit() bool { return m.Limit > 0 && m.Weight > m.Limit }
 
 func (m Mode) String() string {
 	switch {
@@ -100,20 +108,20 @@ func (m Mode) String() string {
 
 // Event is one line of a history.
 type Event struct {
-	At     Time   `json:"at"`
-	Kind   Kind   `json:"kind"`
-	Client string `json:"client,omitempty"` // one for each process, never reused
-	Op     int64  `json:"op,omitempty"`
+	At     Time
+	Kind   Kind
+	Client string // one for each process, never reused
+	Op     int64
 
-	Names  []string `json:"names,omitempty"`
-	Mode   Mode     `json:"mode,omitzero"`
-	Tick   int64    `json:"tick,omitempty"`
-	Tokens []int64  `json:"tokens,omitempty"`
-	Since  Time     `json:"since,omitempty"`
-	Until  Time     `json:"until,omitempty"`
-	Value  int64    `json:"value,omitempty"`
-	Hits   int      `json:"hits,omitempty"`
-	Text   string   `json:"text,omitempty"`
+	Names  []string
+	Mode   Mode
+	Tick   int64
+	Tokens []int64
+	Since  Time
+	Until  Time
+	Value  int64
+	Hits   int
+	Text   string
 }
 
 // actor names the acquire or the client that the event belongs to.

@@ -1,42 +1,59 @@
 package history
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 )
 
-// checkProgress checks each expectation. A name must be granted exclusively,
-// since readers can come and go beside a dead one for ever.
-func (c *checker) checkProgress(events []Event, holds map[string][]hold) {
-	for i, e := range events {
-		if e.Kind != Expect {
-			continue
-		}
-		limit := e.Until.Sub(e.At)
-		for _, name := range e.Names {
-			if at, found := exclusiveAfter(holds[name], e.At); found && at <= e.Until {
-				c.Recovery = max(c.Recovery, at.Sub(e.At))
+func (c *Checker) expect(e *Event) {
+	awaited := Event{At: e.At, Until: e.Until, Client: e.Client}
+	for _, text := range e.Names {
+		n := c.name(text)
+		n.expected = append(n.expected, awaited)
+	}
+	if e.Client != "" {
+		c.expected = append(c.expected, awaited)
+	}
+}
+
+// noteProgress settles the expectations that a grant meets. A name must be
+// granted exclusively, since readers can come and go beside a dead one for ever.
+func (c *Checker) noteProgress(h *hold) {
+	if n := h.name; !h.mode.Shared {
+		for _, e := range n.expected {
+			if h.grantAt > e.Until {
+				c.nameStalled(n, e)
 			} else {
-				c.violate(Progress, e.Until, "%s: no exclusive grant in %v without a fault", name, limit)
+				c.report.Recovery = max(c.report.Recovery, h.grantAt.Sub(e.At))
 			}
 		}
-		if e.Client != "" && !grantedBy(events[i:], e.Client, e.Until) {
-			c.violate(Progress, e.Until, "%s was granted nothing in %v without a fault", e.Client, limit)
+		n.expected = nil
+	}
+	c.expected = slices.DeleteFunc(c.expected, func(e Event) bool {
+		if e.Client == h.client && h.grantAt > e.Until {
+			c.clientStalled(e)
 		}
+		return e.Client == h.client
+	})
+	c.noteCrowdGrant(h)
+}
+
+// failExpectations reports those that are still unmet when the history ends.
+func (c *Checker) failExpectations() {
+	for _, text := range slices.Sorted(maps.Keys(c.names)) {
+		for _, e := range c.names[text].expected {
+			c.nameStalled(c.names[text], e)
+		}
+	}
+	for _, e := range c.expected {
+		c.clientStalled(e)
 	}
 }
 
-func exclusiveAfter(holds []hold, t Time) (at Time, found bool) {
-	first, _ := slices.BinarySearchFunc(holds, t, func(h hold, t Time) int { return cmp.Compare(h.grant.At, t) })
-	for _, h := range holds[first:] {
-		if !h.ask.Mode.Shared {
-			return h.grant.At, true
-		}
-	}
-	return 0, false
+func (c *Checker) nameStalled(n *name, e Event) {
+	c.violate(Progress, e.Until, "%s: no exclusive grant in %v without a fault", n.text, e.Until.Sub(e.At))
 }
 
-func grantedBy(events []Event, client string, deadline Time) bool {
-	i := slices.IndexFunc(events, func(e Event) bool { return e.Kind == Grant && e.Client == client })
-	return i >= 0 && events[i].At <= deadline
+func (c *Checker) clientStalled(e Event) {
+	c.violate(Progress, e.Until, "%s was granted nothing in %v without a fault", e.Client, e.Until.Sub(e.At))
 }

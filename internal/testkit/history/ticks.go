@@ -1,50 +1,72 @@
 package history
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
-// checkTicks checks the runs of Once on a name, which are at most once.
-func (c *checker) checkTicks(holds []hold) {
-	runs := slices.DeleteFunc(slices.Clone(holds), func(h hold) bool { return h.ask.Tick == 0 })
-	c.Ticks += len(runs)
-	slices.SortStableFunc(runs, func(a, b hold) int { return cmp.Compare(b.ask.Tick, a.ask.Tick) })
-	for i, h := range runs {
-		var witness hold
-		var excuse string
-		for _, o := range runs[:i] {
-			if o.ask.Tick == h.ask.Tick || o.grant.At < h.ask.At {
-				if witness, excuse = o, c.excuse(TickOnce, o, h); excuse == "" {
-					break
-				}
-			}
-		}
-		if witness.acquire != nil {
-			c.clash(TickOnce, h, excuse, "%s ran tick %d after %s ran tick %d", h, h.ask.Tick, witness, witness.ask.Tick)
-		}
-	}
+// maxRuns bounds [tickState.runs].
+const maxRuns = 1024
+
+// tickState is what the checker remembers of the calls of Once on a name.
+type tickState struct {
+	callers []*acquire // that are not closed
+	runs    []*hold    // the latest
+	topRun  *hold      // the run of the latest tick
+	marked  int64      // the latest tick that a closed caller can have marked
 }
 
-// checkSkips checks that some other caller can have marked each skipped tick:
-// one that had asked by then, for that tick or a later, and did not skip too.
-func (c *checker) checkSkips(acquires []*acquire) {
-	var skips []*acquire
-	for _, a := range acquires {
-		if a.end.Kind == Skip {
-			skips = append(skips, a)
-		}
+// checkTick checks that a tick runs at most once, and not after a later one.
+func (c *Checker) checkTick(h *hold) {
+	if h.tick == 0 {
+		return
 	}
-	slices.SortStableFunc(skips, func(a, b *acquire) int { return cmp.Compare(a.end.At, b.end.At) })
-	marks := map[string]int64{}
-	for _, skip := range skips {
-		for ; len(acquires) > 0 && acquires[0].ask.At < skip.end.At; acquires = acquires[1:] {
-			if a := acquires[0]; a.end.Kind != Skip {
-				marks[a.ask.Names[0]] = max(marks[a.ask.Names[0]], a.ask.Tick)
+	c.report.Ticks++
+	n := h.name
+	if n.topRun == nil || h.tick > n.topRun.tick {
+		n.topRun = h
+	} else if witness, excuse := c.earlierRun(h); witness != nil {
+		c.clash(TickOnce, h, excuse, "%s ran tick %d after %s ran tick %d", h, h.tick, witness, witness.tick)
+	}
+	if len(n.runs) == maxRuns {
+		n.runs = slices.Delete(n.runs, 0, maxRuns/2)
+	}
+	n.runs = append(n.runs, h)
+}
+
+// earlierRun returns a run that should have stopped h, if there is one. It
+// prefers one that the store cannot have forgotten.
+func (c *Checker) earlierRun(h *hold) (witness *hold, excuse string) {
+	for _, o := range append(slices.Clip(h.name.runs), h.name.topRun) {
+		if o.tick == h.tick || o.tick > h.tick && o.grantAt < h.askAt {
+			if witness, excuse = o, c.excuse(TickOnce, o, h); excuse == "" {
+				break
 			}
 		}
-		if name := skip.ask.Names[0]; marks[name] < skip.ask.Tick {
-			c.violate(TickNotLost, skip.end.At, "%s: %s skipped tick %d, which nobody can have marked", name, skip.ask.actor(), skip.ask.Tick)
+	}
+	return witness, excuse
+}
+
+// closeTick checks that another caller can have marked a tick that was skipped:
+// one that had asked by then, for that tick or a later, and did not skip too.
+func (c *Checker) closeTick(a *acquire) {
+	if a.tick == 0 {
+		return
+	}
+	n := a.holds[0].name
+	n.callers = slices.DeleteFunc(n.callers, func(o *acquire) bool { return o == a })
+	if a.end != Skip {
+		n.marked = max(n.marked, a.tick)
+	}
+	if n.marked >= a.tick {
+		return
+	}
+	var markers []*hold
+	for _, o := range n.callers {
+		if o.tick >= a.tick {
+			markers = append(markers, &o.holds[0])
 		}
 	}
+	whenClosed(func() {
+		if !slices.ContainsFunc(markers, func(o *hold) bool { return o.end != Skip }) {
+			c.violate(TickNotLost, a.endAt, "%s: %s skipped tick %d, which nobody can have marked", n.text, a.actor, a.tick)
+		}
+	}, markers...)
 }

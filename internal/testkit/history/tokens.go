@@ -5,54 +5,112 @@ import (
 	"slices"
 )
 
-// checkTokens checks the tokens of a name. It walks down from the highest, and
-// remembers for each mode the earliest grant so far.
-func (c *checker) checkTokens(holds []hold) {
-	holds = slices.Clone(holds)
-	slices.SortStableFunc(holds, func(a, b hold) int { return cmp.Compare(b.token, a.token) })
-	var earliest []hold
-	for i, h := range holds {
-		if h.token < 1 {
-			c.clash(RisingTokens, h, "", "%s has no positive token", h)
-		}
-		if twin, found := twinOf(h, holds[:i]); found {
-			c.clash(RisingTokens, h, "", "%s has the token of %s", h, twin)
-			continue
-		}
-		for _, higher := range earliest {
-			c.checkRise(higher, h)
-		}
-		switch j := slices.IndexFunc(earliest, func(o hold) bool { return o.ask.Mode == h.ask.Mode }); {
-		case j < 0:
-			earliest = append(earliest, h)
-		case h.grant.At < earliest[j].grant.At:
-			earliest[j] = h
-		}
-	}
+// maxRecent bounds [tokenState.recent] on a name that is never idle.
+const maxRecent = 4096
+
+// tokenState is what the checker remembers of a name's tokens and arrivals.
+type tokenState struct {
+	tops        []*hold // for each mode, the hold with the highest token
+	recent      []*hold // the latest grants, for as long as an acquire is asking
+	topToken    int64
+	lastArrival int64 // the latest among the holds that were granted
 }
 
-// twinOf finds a conflicting hold with the token of h, at the end of holds.
-func twinOf(h hold, holds []hold) (twin hold, found bool) {
-	for _, o := range slices.Backward(holds) {
-		if o.token != h.token {
+// highest returns the hold with the highest token among those that conflict
+// with the mode, or nil.
+func (s *tokenState) highest(mode Mode) (top *hold) {
+	for _, o := range s.tops {
+		if o.mode.conflicts(mode) && (top == nil || o.token > top.token) {
+			top = o
+		}
+	}
+	return top
+}
+
+func (s *tokenState) remember(h *hold) {
+	switch i := slices.IndexFunc(s.tops, func(o *hold) bool { return o.mode == h.mode }); {
+	case i < 0:
+		s.tops = append(s.tops, h)
+	case h.token > s.tops[i].token:
+		s.tops[i] = h
+	}
+	if len(s.recent) == maxRecent {
+		s.recent = slices.Delete(s.recent, 0, maxRecent/2)
+	}
+	s.recent = append(s.recent, h)
+	s.topToken, s.lastArrival = max(s.topToken, h.token), max(s.lastArrival, h.arrival)
+}
+
+// rivals returns the earlier holds that h must be compared with. They are the
+// conflicting ones that were granted while h was asking, and those with the
+// highest token before and after that time.
+func (s *tokenState) rivals(h *hold) (rivals []*hold) {
+	for _, o := range []*hold{h.floor, s.highest(h.mode)} {
+		if o != nil {
+			rivals = append(rivals, o)
+		}
+	}
+	for _, o := range slices.Backward(s.recent) {
+		if o.grantIndex < h.askIndex {
 			break
 		}
-		if o.ask.Mode.conflicts(h.ask.Mode) {
-			return o, true
+		if o.mode.conflicts(h.mode) {
+			rivals = append(rivals, o)
 		}
 	}
-	return hold{}, false
+	return rivals
 }
 
-// checkRise reports h if it was granted after a lease with a higher token.
-func (c *checker) checkRise(higher, h hold) {
-	switch {
-	case !higher.ask.Mode.conflicts(h.ask.Mode):
-	case higher.grant.At < h.ask.At:
+// checkToken compares the token of a grant with the earlier ones of its name.
+func (c *Checker) checkToken(h *hold) {
+	n := h.name
+	if h.token < 1 {
+		c.clash(RisingTokens, h, "", "%s has no positive token", h)
+	}
+	if h.token <= n.topToken || h.arrival != 0 && h.arrival < n.lastArrival {
+		rivals := n.rivals(h)
+		c.checkRise(h, rivals)
+		c.checkOrder(h, rivals)
+	}
+	n.remember(h)
+}
+
+func (c *Checker) checkRise(h *hold, rivals []*hold) {
+	var higher *hold // the first to be granted
+	for _, o := range rivals {
+		if o.token == h.token {
+			c.clash(RisingTokens, h, "", "%s has the token of %s", h, o)
+			return
+		}
+		if o.token > h.token && (higher == nil || o.grantIndex < higher.grantIndex) {
+			higher = o
+		}
+	}
+	if higher == nil {
+		return
+	}
+	if higher.grantAt < h.askAt {
 		c.clash(RisingTokens, h, c.excuse(RisingTokens, higher, h), "%s was asked for after the grant of %s", h, higher)
-	case higher.grant.At < h.grant.At && h.wasLive():
-		// Either the token fell, or h was granted first and then forgotten.
-		excuse := cmp.Or(c.excuse(RisingTokens, higher, h), c.excuse(Exclusion, h, higher))
-		c.clash(RisingTokens, h, excuse, "%s was live after the grant of %s", h, higher)
+		return
+	}
+	whenClosed(func() {
+		if h.wasLive() {
+			// Either the token fell, or h was granted first and then forgotten.
+			excuse := cmp.Or(c.excuse(RisingTokens, higher, h), c.excuse(Exclusion, h, higher))
+			c.clash(RisingTokens, h, excuse, "%s was live after the grant of %s", h, higher)
+		}
+	}, h)
+}
+
+func (c *Checker) checkOrder(h *hold, rivals []*hold) {
+	for _, o := range rivals {
+		first, second := o, h
+		if h.arrival < o.arrival {
+			first, second = h, o
+		}
+		if first.arrival != 0 && first.token > second.token {
+			c.clash(Order, h, c.excuse(Order, first, second), "%s was served after %s, which arrived later", first, second)
+			return
+		}
 	}
 }

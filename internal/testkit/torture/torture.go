@@ -199,8 +199,9 @@ func (r *run) advance(stage Stage) {
 
 func (r *run) judge(rules history.Rules) history.Report {
 	r.must(r.log.Close())
-	events, err := history.Load(r.dir)
-	r.must(err)
+	var events []history.Event
+	r.must(history.Replay(r.dir, func(e history.Event) { events = append(events, e) }))
+	slices.SortStableFunc(events, func(a, b history.Event) int { return int(a.At - b.At) })
 	report := history.Check(events, rules)
 	timeline, err := os.Create(filepath.Join(r.dir, timelineFile))
 	r.must(err)

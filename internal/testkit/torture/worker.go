@@ -228,7 +228,7 @@ func (w *worker) watch(lease *baton.Lease, until *history.Time, last bool) (live
 	}
 	switch {
 	case !live:
-		w.note(history.Event{Kind: history.Lose, At: latest})
+		w.note(history.Event{Kind: history.Lose, Until: latest})
 	case last:
 		w.note(history.Event{Kind: history.Release})
 	}
