@@ -1,0 +1,153 @@
+package command
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton/baton/cmd/baton/internal/gateway"
+	"github.com/baton/baton/internal/storeurl"
+)
+
+// serveFlags are the flags of baton serve.
+type serveFlags struct {
+	listen, tokenFile, certFile, keyFile string
+	drain                                time.Duration
+	maxClaims                            int
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Take locks over HTTP for programs in other languages",
+		Long: `Serve the store's locks over HTTP, for the Java and Python clients or any other
+program, and print the URL. By default only this machine can connect.
+
+On TERM or Ctrl-C it takes no new claims, and lets holders finish for up to
+--drain. A second signal ends it at once. Neither frees a name early.`,
+		Example: `  baton serve --store redis://cache:6379
+  baton serve --listen :7421 --token-file token --tls-cert cert.pem --tls-key key.pem`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := f.config(cmd.Flags().Changed)
+			if err != nil {
+				return err
+			}
+			listener, err := f.openListener(config.Token != "")
+			if err != nil {
+				return err
+			}
+			defer listener.Close()
+			return a.serve(cmd.Context(), listener, config)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", "127.0.0.1:7421", "the `HOST:PORT` to serve on; port 0 picks a free one")
+	flags.StringVar(&f.tokenFile, "token-file", "", "a `FILE` with the token that callers must send; needed beyond loopback")
+	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
+	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
+	flags.DurationVar(&f.drain, "drain", 25*time.Second, "how long holders may go on after TERM")
+	flags.IntVar(&f.maxClaims, "max-claims", gateway.DefaultMaxClaims, "refuse a claim while `N` others wait or hold")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, listener net.Listener, config gateway.Config) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // so that a second signal kills the process
+	store, handle, err := storeurl.Store(a.storeURL(), nil)
+	if err != nil {
+		return err
+	}
+	config.Log = a.logger(slog.LevelWarn)
+	server, err := gateway.New(ctx, store, config)
+	if err != nil {
+		_ = handle.Close()
+		return err
+	}
+	scheme := "http"
+	if config.TLS != nil {
+		scheme = "https"
+	}
+	fmt.Fprintf(a.stdout, "%s://%s\n", scheme, listener.Addr())
+	if err = server.Serve(ctx, listener); errors.Is(err, gateway.ErrHoldersRemain) {
+		a.say("%v", err)
+		return nil // with the store's connections left open; see Gateway.Serve
+	}
+	_ = handle.Close()
+	return err
+}
+
+// config checks the flags and reads their files. A flag that is given with an
+// empty value is an error, so that a script's unset variable turns off no protection.
+func (f *serveFlags) config(given func(flag string) bool) (config gateway.Config, err error) {
+	config = gateway.Config{Drain: f.drain, MaxClaims: f.maxClaims}
+	switch {
+	case f.drain < 0:
+		return config, usagef("--drain is %v; it must be 0 or more", f.drain)
+	case f.maxClaims < 1 || f.maxClaims > math.MaxInt32:
+		return config, usagef("--max-claims is %d; it must be from 1 to %d", f.maxClaims, math.MaxInt32)
+	case given("tls-cert") != given("tls-key"):
+		return config, usagef("give both --tls-cert and --tls-key, or neither")
+	}
+	if given("token-file") {
+		if config.Token, err = readBearerToken(f.tokenFile); err != nil {
+			return config, usagef("--token-file: %v", err)
+		}
+	}
+	if given("tls-cert") {
+		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+		if err != nil {
+			return config, usagef("--tls-cert and --tls-key: %v", err)
+		}
+		config.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	return config, nil
+}
+
+func readBearerToken(path string) (string, error) {
+	const longest = 4096
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, longest+1))
+	if err != nil {
+		return "", err
+	}
+	token := strings.TrimSpace(string(text))
+	if token == "" || len(text) > longest || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("the file must hold one word of 1 to %d ASCII characters; make it with: openssl rand -hex 32", longest)
+	}
+	return token, nil
+}
+
+// openListener listens on --listen, which without a token must be on loopback.
+func (f *serveFlags) openListener(hasToken bool) (net.Listener, error) {
+	addr, err := net.ResolveTCPAddr("tcp", f.listen)
+	if err != nil {
+		return nil, usagef("--listen takes HOST:PORT: %.200s", err.Error())
+	}
+	if !hasToken && !addr.IP.IsLoopback() {
+		return nil, usagef("--listen %q can be reached from other machines, so it needs --token-file", f.listen)
+	}
+	listener, err := net.Listen("tcp", addr.String())
+	if err != nil {
+		return nil, errors.Join(err, usagef("choose another address with --listen HOST:PORT"))
+	}
+	return listener, nil
+}

@@ -1,0 +1,104 @@
+package gateway
+
+import (
+	"errors"
+	"hash/maphash"
+	"time"
+
+	"github.com/baton/baton"
+)
+
+// outcome is how a claim ended. It is kept for a while, so that a repeated
+// request gets the same answer, and a PUT that arrives late takes nothing.
+type outcome struct {
+	state    state  // empty if err is set
+	err      error  // why the claim failed
+	reported bool   // a request has been answered with the state or the error
+	terms    uint64 // a hash of the claim's terms; 0 if its DELETE came before any PUT
+
+	// These are set if the store did not confirm the removal of a deleted claim.
+	removalErr error
+	unreleased *baton.Lease // nil if the claim was waiting
+}
+
+var termsSeed = maphash.MakeSeed()
+
+// outcomeOf judges a claim whose goroutine has ended with err.
+func outcomeOf(c *claim, err error) *outcome {
+	o := &outcome{terms: maphash.Comparable(termsSeed, c.terms)}
+	switch {
+	case errors.Is(c.stopReason, errSilent), c.lease != nil && errors.Is(err, baton.ErrLost):
+		o.state = lost
+	case errors.Is(c.stopReason, errDeleted):
+		o.state = released
+		if errors.Is(err, baton.ErrUnavailable) {
+			o.removalErr, o.unreleased = err, c.lease
+		}
+	case errors.Is(c.stopReason, errNoAnswer) && errors.Is(err, baton.ErrUnavailable):
+		o.err = err // it says more than errNoAnswer
+	case c.stopReason != nil:
+		o.err = c.stopReason
+	case errors.Is(err, baton.ErrBusy):
+		o.state = busy
+	case err != nil:
+		o.err = err
+	default:
+		o.state = skipped
+	}
+	return o
+}
+
+// report answers a PUT or a renewal.
+func (o *outcome) report() (answer, error) {
+	o.reported = true
+	return answer{State: o.state}, o.err
+}
+
+// allowsRetry reports whether a PUT may use the id again. It may after an
+// error, once the caller has been sent that error.
+func (o *outcome) allowsRetry() bool { return o.err != nil && o.reported }
+
+func (o *outcome) conflictsWith(t terms) bool {
+	return o.terms != 0 && o.terms != maphash.Comparable(termsSeed, t)
+}
+
+// An outcome is kept for at least outcomeLifetime, or until outcomesKept later
+// ones have been added, and for at most twice that.
+const (
+	outcomeLifetime = time.Minute
+	outcomesKept    = 100_000
+)
+
+// outcomes remembers the latest outcomes, by claim id. New ones go in the
+// current map. When that is full or old, it replaces the previous map.
+type outcomes struct {
+	current, previous map[string]*outcome
+	started           time.Time // when current was made
+}
+
+func (m *outcomes) find(id string) *outcome {
+	m.forgetOld()
+	if o := m.current[id]; o != nil {
+		return o
+	}
+	return m.previous[id]
+}
+
+func (m *outcomes) add(id string, o *outcome) {
+	m.forgetOld()
+	m.current[id] = o
+}
+
+func (m *outcomes) forgetOld() {
+	switch age := time.Since(m.started); {
+	case age >= 2*outcomeLifetime:
+		m.previous, m.started = nil, time.Now()
+	case age >= outcomeLifetime:
+		m.previous, m.started = m.current, m.started.Add(outcomeLifetime)
+	case len(m.current) >= outcomesKept:
+		m.previous, m.started = m.current, time.Now()
+	default:
+		return
+	}
+	m.current = map[string]*outcome{}
+}
