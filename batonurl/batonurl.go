@@ -22,6 +22,7 @@ import (
 //	redlock://h1:6379,h2:6379,h3:6379      or redlock:URL URL URL
 //	zk://h1:2181,h2:2181/ROOT
 //	etcd://h1:2379,h2:2379/PREFIX
+//	k8s://NAMESPACE                        or k8s:// for the pod's own
 //	postgres://user:password@host:5432/db  also postgresql://
 //	mysql://user:password@host:3306/db
 //	sqlite:PATH

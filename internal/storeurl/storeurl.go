@@ -19,7 +19,7 @@ type Dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
 type opener func(rawURL string, dial Dialer) (seam.Store, io.Closer, error)
 
 const schemes = "redis://, rediss://, redis+sentinel://, redis+cluster://, redlock://, " +
-	"zk://, etcd://, postgres://, mysql://, sqlite:PATH, local or mem:"
+	"zk://, etcd://, k8s://, postgres://, mysql://, sqlite:PATH, local or mem:"
 
 func openerOf(scheme string) opener {
 	switch scheme {
@@ -35,6 +35,8 @@ func openerOf(scheme string) opener {
 		return openZK
 	case "etcd":
 		return openEtcd
+	case "k8s":
+		return openKube
 	case "postgres", "postgresql":
 		return openPostgres
 	case "mysql":

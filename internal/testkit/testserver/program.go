@@ -59,12 +59,17 @@ var announced sync.Map
 // Missing skips or fails a test that needs something which is not installed.
 func Missing(t T, what string) {
 	t.Helper()
-	notice := fmt.Sprintf("%s is not installed; scripts/test installs it", what)
-	if os.Getenv("BATON_TEST_ALL") != "" {
+	skipOrFail(t, what+" is not installed; scripts/test installs it", "BATON_TEST_ALL")
+}
+
+// skipOrFail skips a test with a notice, or fails it if the named environment variable is set.
+func skipOrFail(t T, notice, variable string) {
+	t.Helper()
+	if os.Getenv(variable) != "" {
 		t.Fatalf("%s", notice)
 	}
 	// Without -v, go test hides all that a passing package prints.
-	if _, again := announced.LoadOrStore(what, true); !again {
+	if _, again := announced.LoadOrStore(notice, true); !again {
 		if tty, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
 			_, _ = fmt.Fprintln(tty, "skipping tests:", notice)
 			_ = tty.Close()

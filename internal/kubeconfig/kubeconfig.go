@@ -1,0 +1,104 @@
+// Package kubeconfig finds a Kubernetes cluster and logs in to it, from inside a
+// pod or by the files that kubectl reads. It does the little of client-go's work
+// that Baton needs, so that Baton's users are not tied to a version of client-go.
+package kubeconfig
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+// serviceAccountDir is where the kubelet puts a pod's credentials.
+const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+// Options override what [Load] would find by itself.
+type Options struct {
+	File      string // the one kubeconfig to read
+	Context   string // in place of the current context
+	Namespace string
+
+	// Dial makes the connections, unless it is nil.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+}
+
+// Cluster is an API server, and a client that is logged in to it.
+type Cluster struct {
+	Server    string // a URL
+	Namespace string
+	Client    *http.Client
+
+	// Insecure is set if the server's certificate is not verified.
+	Insecure bool
+
+	transport *transport
+}
+
+// Close ends the client's connections, and its credential plugin if that is running.
+func (c *Cluster) Close() error {
+	c.transport.close()
+	return nil
+}
+
+// Load returns the cluster of the pod's service account, or else that of
+// KUBECONFIG or ~/.kube/config. If the options name a file or a context, it
+// ignores the service account. It reads files, but contacts no server and runs no
+// plugin. Its errors match [seam.ErrInvalid], and quote no credential.
+func Load(opts Options) (*Cluster, error) { return load(opts, serviceAccountDir) }
+
+func load(opts Options, accountDir string) (*Cluster, error) {
+	chosen, ok := inPod(accountDir)
+	if !ok || opts.File != "" || opts.Context != "" {
+		var err error
+		if chosen, err = fromFiles(opts); err != nil {
+			return nil, seam.Invalidf("%w", err)
+		}
+	}
+	server := chosen.cluster.Server
+	if !strings.Contains(server, "://") {
+		server = "https://" + server
+	}
+	t, err := newTransport(chosen, opts)
+	if err != nil {
+		return nil, seam.Invalidf("%s: %w", chosen.source, err)
+	}
+	return &Cluster{
+		Server: server, Namespace: cmp.Or(opts.Namespace, chosen.namespace, "default"),
+		Insecure: chosen.cluster.Insecure, transport: t,
+		// Following a redirect would send the credentials to another server.
+		Client: &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+	}, nil
+}
+
+// selection is a cluster with the user to log in as.
+type selection struct {
+	source    string // where it comes from, for errors
+	cluster   cluster
+	user      user
+	namespace string
+}
+
+// inPod returns the pod's service account, if this process has one.
+func inPod(dir string) (selection, bool) {
+	host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
+	if host == "" || port == "" {
+		return selection{}, false
+	}
+	tokenFile := filepath.Join(dir, "token")
+	if _, err := os.Stat(tokenFile); err != nil {
+		return selection{}, false
+	}
+	namespace, _ := os.ReadFile(filepath.Join(dir, "namespace")) // without it, the namespace is "default"
+	return selection{
+		source:    "the pod's service account",
+		cluster:   cluster{Server: "https://" + net.JoinHostPort(host, port), CAFile: filepath.Join(dir, "ca.crt")},
+		user:      user{TokenFile: tokenFile},
+		namespace: strings.TrimSpace(string(namespace)),
+	}, true
+}

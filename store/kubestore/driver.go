@@ -1,0 +1,152 @@
+package kubestore
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+const (
+	// maxWriters is how many Leases a client works on at once.
+	maxWriters = 32
+
+	// callTimeout bounds an operation other than a step.
+	callTimeout = 15 * time.Second
+)
+
+// driver is one client's access to the Leases of a namespace.
+//
+// Operations on a name wait in its tracker, and one goroutine applies all that
+// are waiting in a single write (write.go). Watches bring other clients' writes
+// (watch.go), and upkeep.go drops what is no longer needed.
+type driver struct {
+	env         seam.Env
+	api         *api
+	prefix      prefix
+	connections io.Closer // nil if the HTTP client is borrowed
+
+	ctx          context.Context // ends with Close
+	cancel       context.CancelFunc
+	goroutines   sync.WaitGroup
+	writerSlots  chan struct{}
+	deleteDenied atomic.Bool
+
+	mu       sync.Mutex
+	trackers map[string]*tracker           // by the name of the Lease
+	watches  map[string]context.CancelFunc // by the name of the Lease, or allLeases
+	sweeping bool
+}
+
+func newDriver(env seam.Env, api *api, prefix prefix) *driver {
+	d := &driver{
+		env: env, api: api, prefix: prefix, writerSlots: make(chan struct{}, maxWriters),
+		trackers: map[string]*tracker{}, watches: map[string]context.CancelFunc{},
+	}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	d.goroutines.Go(d.tidyRegularly)
+	return d
+}
+
+func (d *driver) Traits() seam.Traits { return seam.Traits{} }
+
+func (d *driver) Submit(step *seam.Step) {
+	op := &operation{step: step, deadline: step.Deadline}
+	if op.deadline.IsZero() {
+		op.deadline = time.Now().Add(callTimeout)
+	}
+	op.done = func(err error) {
+		if err != nil {
+			op.result = seam.Result{}
+		}
+		step.Done(op.result, err)
+	}
+	d.enqueue(step.Claim.Name, op)
+}
+
+// update calls edit on a draft of a name's Lease, and writes that. If another
+// client writes first, it calls edit again.
+func update[T any](ctx context.Context, d *driver, name string, edit func(*draft) (T, error)) (T, error) {
+	var result, zero T
+	var refusal error
+	done := make(chan error, 1)
+	op := &operation{
+		deadline: time.Now().Add(callTimeout),
+		edit:     func(next *draft) { result, refusal = edit(next) },
+		done:     func(err error) { done <- err },
+	}
+	if deadline, ok := ctx.Deadline(); ok && deadline.Before(op.deadline) {
+		op.deadline = deadline
+	}
+	d.enqueue(name, op)
+	select {
+	case err := <-done:
+		if err != nil {
+			return zero, err
+		}
+		return result, refusal
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+func (d *driver) Mark(ctx context.Context, c *seam.Claim) (seam.MarkResult, error) {
+	return update(ctx, d, c.Name, func(next *draft) (_ seam.MarkResult, err error) {
+		if next.queue.Mark, err = next.metadata().mark(); err != nil {
+			return 0, err
+		}
+		if old := next.stored[c.ID]; old != nil && old.Superseded {
+			return seam.NotHeld, nil
+		}
+		result, _ := next.queue.SetMark(next.now, next, c)
+		if result == seam.Marked {
+			next.annotations[markKey] = encode(storedMark{Format: formatVersion, Tick: c.Tick, By: c.ID})
+		}
+		return result, nil
+	})
+}
+
+func (d *driver) WriteRuns(ctx context.Context, name string, log seam.RunLog) (bool, error) {
+	return update(ctx, d, name, func(next *draft) (bool, error) {
+		if stored, err := next.metadata().runs(); err != nil || stored.Version >= log.Version {
+			return false, err
+		}
+		next.annotations[runsKey] = encode(storedRuns{Format: formatVersion, Version: log.Version, Log: string(log.Data)})
+		return true, nil
+	})
+}
+
+func (d *driver) Forget(ctx context.Context, name string) error {
+	_, err := update(ctx, d, name, func(next *draft) (struct{}, error) {
+		delete(next.annotations, markKey)
+		delete(next.annotations, runsKey)
+		return struct{}{}, nil
+	})
+	return err
+}
+
+func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
+	return update(ctx, d, name, func(next *draft) (bool, error) {
+		if old := next.stored[id]; old != nil && old.foreign {
+			return false, seam.Permanent(fmt.Errorf("the Lease %s is held by a program other than Baton; stop that program to free it",
+				next.base.Metadata.Name))
+		}
+		found, _ := next.queue.Evict(next.now, next, id)
+		return found, nil
+	})
+}
+
+func (d *driver) Close(ctx context.Context) error {
+	d.mu.Lock()
+	d.cancel() // under the mutex, so that no goroutine is started afterwards
+	d.mu.Unlock()
+	seam.Wait(ctx, &d.goroutines)
+	if d.connections != nil {
+		return d.connections.Close()
+	}
+	return nil
+}

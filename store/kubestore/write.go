@@ -1,0 +1,248 @@
+package kubestore
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+// maxConflictPause is the longest pause before a write that lost a race is tried again.
+const maxConflictPause = 200 * time.Millisecond
+
+var errBacklog = errors.New("the API server did not get through the earlier requests in time")
+
+// operation is a step, or another edit of a Lease, that waits to be written.
+type operation struct {
+	step   *seam.Step
+	result seam.Result
+
+	edit func(*draft) // if step is nil
+
+	deadline time.Time
+	done     func(error)
+}
+
+func (o *operation) is(op seam.Op) bool { return o.step != nil && o.step.Op == op }
+
+// enqueue adds an operation to those of a name, and starts the name's writer if none runs.
+func (d *driver) enqueue(name string, op *operation) {
+	d.mu.Lock()
+	if d.ctx.Err() != nil {
+		d.mu.Unlock()
+		op.done(seam.ErrDriverClosed)
+		return
+	}
+	defer d.mu.Unlock()
+	t := d.track(name)
+	t.pending = append(t.pending, op)
+	if !t.writing {
+		t.writing = true
+		d.goroutines.Go(func() { d.writePending(t) })
+	}
+	if !d.sweeping {
+		d.sweeping = true
+		d.goroutines.Go(d.sweepRegularly)
+	}
+}
+
+// writePending works through the operations of a name until none is left. A
+// batch that loses a race is applied again, with those that have come since.
+func (d *driver) writePending(t *tracker) {
+	var batch []*operation
+	for conflicts := 0; len(batch) > 0 || d.morePending(t); {
+		d.writerSlots <- struct{}{}
+		batch = d.takePending(t, batch)
+		start := time.Now()
+		err := d.commit(t, batch, conflicts > 0)
+		<-d.writerSlots
+		if errors.Is(err, errConflict) {
+			// Pause in proportion to the time that a write takes, and longer after each loss.
+			sleep(d.ctx, rand.N(1+min(time.Since(start)*time.Duration(conflicts), maxConflictPause)))
+			conflicts++
+			batch = dropOverdue(batch, err)
+			continue
+		}
+		d.finish(t, batch, err)
+		batch, conflicts = nil, 0
+	}
+}
+
+// morePending reports whether operations wait. If none does, the writer is done.
+func (d *driver) morePending(t *tracker) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t.writing = len(t.pending) > 0
+	d.dropIfIdle(t)
+	return t.writing
+}
+
+// takePending appends the waiting operations to batch.
+//
+// If a renewal is among them, it first has the engine poll this client's other
+// claims on the name. Those polls are answered as renewals, by the same write.
+// All the claims then fall due together, and a crowd costs no more writes than one.
+func (d *driver) takePending(t *tracker, batch []*operation) []*operation {
+	d.mu.Lock()
+	var others map[string]int64
+	if slices.ContainsFunc(t.pending, func(op *operation) bool { return op.is(seam.Renew) }) {
+		others = maps.Clone(t.tokens)
+		for _, op := range slices.Concat(batch, t.pending) {
+			if op.step != nil {
+				delete(others, op.step.Claim.ID)
+			}
+		}
+	}
+	d.mu.Unlock()
+	for id := range others {
+		d.env.Wake(id, 0)
+	}
+	d.mu.Lock()
+	batch, t.pending = append(batch, t.pending...), nil
+	d.mu.Unlock()
+	return dropOverdue(batch, errBacklog)
+}
+
+// dropOverdue fails the operations that are past their deadline, and returns the rest.
+func dropOverdue(batch []*operation, err error) []*operation {
+	now := time.Now()
+	return slices.DeleteFunc(batch, func(op *operation) bool {
+		if now.Before(op.deadline) {
+			return false
+		}
+		op.done(err)
+		return true
+	})
+}
+
+// commit applies a batch to the Lease, with one write at most.
+//
+// Unless told to read first, it starts from the latest snapshot, since a write
+// fails if that is out of date. But if there is nothing to write, nothing checks
+// the snapshot, so the answers must then come from a fresh read.
+func (d *driver) commit(t *tracker, batch []*operation, readFirst bool) (err error) {
+	if len(batch) == 0 {
+		return nil
+	}
+	last := slices.MaxFunc(batch, func(a, b *operation) int { return a.deadline.Compare(b.deadline) })
+	ctx, cancel := context.WithDeadline(d.ctx, last.deadline)
+	defer cancel()
+	d.mu.Lock()
+	base, tokens := t.latest, maps.Clone(t.tokens)
+	d.mu.Unlock()
+	if !readFirst && base.err == nil {
+		if next := apply(base, tokens, batch); next.changed() {
+			return d.store(ctx, t, next, batch)
+		}
+	}
+	if base, err = d.get(ctx, t.name); err != nil {
+		return err
+	}
+	if base.err != nil {
+		return base.err
+	}
+	if next := apply(base, tokens, batch); next.changed() {
+		return d.store(ctx, t, next, batch)
+	}
+	return nil
+}
+
+// apply makes a draft of base with the batch applied, and sets the operations' results.
+func apply(base *snapshot, tokens map[string]int64, batch []*operation) *draft {
+	next := newDraft(base, time.Now(), tokens)
+	// Edits go first. An eviction could otherwise remove a claim that this batch
+	// has just answered as held, and the next holder would get the same token.
+	renews := false
+	for _, op := range batch {
+		renews = renews || op.is(seam.Renew)
+		if op.step == nil {
+			op.edit(next)
+		}
+	}
+	for _, op := range batch {
+		switch {
+		case renews && op.is(seam.Poll):
+			op.result = next.step(seam.Renew, op.step.Claim)
+		case op.step != nil:
+			op.result = next.step(op.step.Op, op.step.Claim)
+		}
+	}
+	return next
+}
+
+// store writes a draft, and fills in the tokens that only the write can tell.
+func (d *driver) store(ctx context.Context, t *tracker, next *draft, batch []*operation) error {
+	d.mu.Lock()
+	before := t.latest
+	d.mu.Unlock()
+	written, err := d.write(ctx, t.name, next)
+	if errors.Is(err, errNoLease) {
+		return errConflict
+	} else if err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t.adopt(written, before)
+	for _, op := range batch {
+		if op.result.State == seam.Held && op.result.Token == 0 {
+			op.result.Token = written.version
+		}
+	}
+	return nil
+}
+
+// write creates, updates or deletes the Lease, and returns it as it then is.
+func (d *driver) write(ctx context.Context, name string, next *draft) (*snapshot, error) {
+	meta := &next.base.Metadata
+	path := d.api.leasePath(meta.Name)
+	if next.empty() && meta.Labels[createdByLabel] == manager && len(meta.Finalizers) == 0 && !d.deleteDenied.Load() {
+		options := map[string]any{"preconditions": map[string]string{"uid": meta.UID, "resourceVersion": meta.ResourceVersion}}
+		_, err := d.api.call(ctx, request{method: http.MethodDelete, path: path, verb: "delete", body: []byte(encode(options))})
+		if !errors.Is(err, seam.ErrDenied) {
+			return absent(meta.Name), err
+		}
+		d.deleteDenied.Store(true) // emptying the Lease frees the name just as well
+		d.env.Log.Warn("baton: empty Leases will be left behind", "error", err)
+	}
+	r := request{method: http.MethodPut, path: path + "?fieldManager=" + manager, verb: "update"}
+	if next.base.raw == nil {
+		r.verb = "create"
+	}
+	var err error
+	if r.body, err = next.marshal(name); err != nil {
+		return nil, err
+	}
+	rep, err := d.api.call(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return newSnapshot(rep)
+}
+
+// finish gives the operations their outcome, and wakes the claims that the batch granted.
+func (d *driver) finish(t *tracker, batch []*operation, err error) {
+	d.mu.Lock()
+	for _, op := range batch {
+		if op.step != nil && err == nil {
+			t.note(op.step, op.result)
+		}
+	}
+	wakeUps := t.news()
+	if _, waits := t.waiter(); waits {
+		d.startWatch(t.leaseName)
+	}
+	d.mu.Unlock()
+	if err != nil && d.ctx.Err() != nil {
+		err = seam.ErrDriverClosed
+	}
+	for _, op := range batch {
+		op.done(err)
+	}
+	d.wake(wakeUps)
+}
