@@ -40,6 +40,7 @@ Redis, ZooKeeper, etcd, PostgreSQL, MySQL or an SQLite file.`,
 		a.forgetCommand(),
 		a.doctorCommand(),
 		a.uiCommand(),
+		a.serveCommand(),
 		a.benchCommand(),
 		a.versionCommand(),
 	)
