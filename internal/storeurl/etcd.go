@@ -15,6 +15,8 @@ import (
 	"github.com/baton/baton/store/etcdstore"
 )
 
+// openEtcd opens etcd://USER:PASSWORD@HOST:PORT,HOST:PORT/PREFIX. The caller
+// closes the client that it makes.
 func openEtcd(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	a, err := parseAddress(rawURL, 2379)
 	if err != nil {
@@ -47,7 +49,7 @@ func openEtcd(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if a.path != "" {
 		opts = append(opts, etcdstore.WithPrefix("/"+a.path))
 	}
-	return etcdstore.New(client, opts...), client, nil
+	return a.params.withTLSRisk(etcdstore.New(client, opts...)), client, nil
 }
 
 func etcdDialOptions(dial Dialer) []grpc.DialOption {

@@ -38,15 +38,14 @@ func (l *etcdLogin) sign(ctx context.Context, conn *grpc.ClientConn) (context.Co
 	return ctx, token, nil
 }
 
-// expired reports whether err refuses the token, and if so forgets it.
-func (l *etcdLogin) expired(token *string, err error) bool {
+// tokenRefused reports whether err says that a request's token is missing or expired.
+func tokenRefused(err error) bool {
 	err = rpctypes.Error(err)
-	if !errors.Is(err, rpctypes.ErrInvalidAuthToken) && !errors.Is(err, rpctypes.ErrAuthOldRevision) && !errors.Is(err, rpctypes.ErrUserEmpty) {
-		return false
-	}
-	l.token.CompareAndSwap(token, nil)
-	return true
+	return errors.Is(err, rpctypes.ErrInvalidAuthToken) || errors.Is(err, rpctypes.ErrAuthOldRevision) || errors.Is(err, rpctypes.ErrUserEmpty)
 }
+
+// forget makes the next request log in, unless the token has been replaced already.
+func (l *etcdLogin) forget(token *string) { l.token.CompareAndSwap(token, nil) }
 
 func (l *etcdLogin) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	if _, ok := request.(*pb.AuthenticateRequest); ok {
@@ -57,8 +56,13 @@ func (l *etcdLogin) unary(ctx context.Context, method string, request, reply any
 		if err != nil {
 			return err
 		}
-		// A request that is refused for its token has had no effect.
-		if err := invoke(signed, method, request, reply, conn, opts...); !l.expired(token, err) || again {
+		err = invoke(signed, method, request, reply, conn, opts...)
+		if !tokenRefused(err) {
+			return err
+		}
+		// A request that is refused for its token has had no effect, so it can be repeated.
+		l.forget(token)
+		if again {
 			return err
 		}
 	}
@@ -76,7 +80,8 @@ func (l *etcdLogin) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grp
 	return &etcdSignedStream{ClientStream: stream, login: l, token: token}, nil
 }
 
-// etcdSignedStream has the next stream log in if its own token is refused.
+// etcdSignedStream is a stream that was opened with a token. If the server refuses
+// the token, the next request or stream logs in again.
 type etcdSignedStream struct {
 	grpc.ClientStream
 	login *etcdLogin
@@ -85,6 +90,8 @@ type etcdSignedStream struct {
 
 func (s *etcdSignedStream) RecvMsg(message any) error {
 	err := s.ClientStream.RecvMsg(message)
-	s.login.expired(s.token, err)
+	if tokenRefused(err) {
+		s.login.forget(s.token)
+	}
 	return err
 }

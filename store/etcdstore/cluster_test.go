@@ -15,7 +15,9 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/store/etcdstore"
 )
 
 func startThree(t *testing.T) *site {
@@ -31,7 +33,7 @@ func (s *site) followers() []*testserver.EtcdMember {
 
 func (s *site) moveLeader() {
 	s.t.Helper()
-	eventually(s.t, "the leader to move", func() bool {
+	await.True(s.t, "the leader to move", func() bool {
 		to := s.followers()[0].Addr
 		status, err := s.admin.Status(s.t.Context(), to)
 		check(s.t, err)
@@ -44,8 +46,8 @@ func (s *site) moveLeader() {
 func renewable(p *probe) *seam.Claim {
 	const ttl = 30 * time.Second
 	c := newClaim("a", ttl)
-	eventually(p.t, "a grant", func() bool { return p.do(seam.Join, c).State == seam.Held })
-	time.Sleep(ttl / 40)
+	await.True(p.t, "a grant", func() bool { return p.do(seam.Join, c).State == seam.Held })
+	etcdstore.Age(p.Driver, ttl/40)
 	return c
 }
 
@@ -72,7 +74,7 @@ func TestKeepAliveCountsOnlyIfAQuorumConfirmsItsTerm(t *testing.T) {
 	if got := receive(t, "an answer", renewal); got.err == nil {
 		t.Errorf("a keep-alive of the old leader counted: %+v", got.Result)
 	}
-	eventually(t, "a renewal", func() bool { return p.do(seam.Renew, c).TTL > 0 })
+	await.True(t, "a renewal", func() bool { return p.do(seam.Renew, c).TTL > 0 })
 
 	// A leader without followers goes on answering keep-alives for a while.
 	p = newProbe(t, s.Client(t, nil, s.Leader().Addr))
@@ -119,7 +121,7 @@ func (c *contest) run(ctx context.Context, lock *baton.Lock) {
 func (c *contest) awaitProgress() {
 	c.t.Helper()
 	goal := c.grants.Load() + 50
-	eventually(c.t, "more grants", func() bool { return c.grants.Load() >= goal })
+	await.True(c.t, "more grants", func() bool { return c.grants.Load() >= goal })
 }
 
 func TestKillingTheLeaderUnderLoadLosesNoLease(t *testing.T) {
@@ -147,7 +149,7 @@ func TestKillingTheLeaderUnderLoadLosesNoLease(t *testing.T) {
 	killed := time.Now()
 	c.awaitProgress()
 	for i, lease := range held {
-		eventually(t, "a renewal", func() bool { return lease.Err() != nil || lease.ValidUntil().After(killed.Add(ttl)) })
+		await.True(t, "a renewal", func() bool { return lease.Err() != nil || lease.ValidUntil().After(killed.Add(ttl)) })
 		if len(waiting[i]) > 0 {
 			t.Error("a waiter was granted beside the holder")
 		}
@@ -165,7 +167,7 @@ func TestFrozenFollowerLosesNoLease(t *testing.T) {
 	lease := acquire(t, s.locks(baton.WithTTL(ttl)).Mutex("a"))
 	s.followers()[0].Pause()
 	frozen := time.Now()
-	eventually(t, "renewals", func() bool { return lease.Err() != nil || lease.ValidUntil().After(frozen.Add(ttl*3/2)) })
+	await.True(t, "renewals", func() bool { return lease.Err() != nil || lease.ValidUntil().After(frozen.Add(ttl*3/2)) })
 	check(t, lease.Err())
 	for _, m := range s.Members {
 		m.Resume()
@@ -180,7 +182,7 @@ func TestLeaseOutlastsARestartOfTheServer(t *testing.T) {
 	s.awaitKeys("/baton/a/", 2)
 	before := lease.ValidUntil()
 	s.Members[0].Restart()
-	eventually(t, "a renewal", func() bool { return lease.Err() != nil || lease.ValidUntil().After(before) })
+	await.True(t, "a renewal", func() bool { return lease.Err() != nil || lease.ValidUntil().After(before) })
 	check(t, lease.Release(t.Context()))
 	if next := receive(t, "the hand-over", waiter); next.Token() <= lease.Token() {
 		t.Errorf("token %d came after %d", next.Token(), lease.Token())

@@ -41,7 +41,7 @@ func (s *site) residue(prefix string) ([]string, error) {
 	}
 	var keys []string
 	for _, kv := range reply.Kvs {
-		if !strings.HasPrefix(string(kv.Key), prefix+"~mark/") {
+		if key := string(kv.Key); !strings.HasPrefix(key, prefix+"~mark/") && !strings.HasPrefix(key, prefix+"~runs/") {
 			keys = append(keys, string(kv.Key))
 		}
 	}

@@ -21,19 +21,45 @@ const (
 func (d *driver) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := d.txn(ctx, clientv3.OpGet(string(d.keys), clientv3.WithCountOnly()))
-	return err
+	if _, err := d.txn(ctx, clientv3.OpGet(string(d.keys), clientv3.WithCountOnly())); err != nil {
+		return err
+	}
+	return d.checkVersion(ctx)
+}
+
+func (d *driver) status(ctx context.Context) (*pb.StatusResponse, error) {
+	return call(ctx, d, func(ctx context.Context) (*pb.StatusResponse, error) {
+		return pb.NewMaintenanceClient(d.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	})
+}
+
+// checkVersion refuses a server older than 3.3, which ignores the range in a
+// transaction's condition and so would take every queue to be empty.
+func (d *driver) checkVersion(ctx context.Context) error {
+	if d.versionChecked.Load() {
+		return nil
+	}
+	status, err := d.status(ctx)
+	if seam.IsPermanent(err) {
+		return nil // only later versions keep their status from some users
+	}
+	if err != nil {
+		return err
+	}
+	if minor, _, ok := parseVersion(status.Version); ok && minor < 3 {
+		return seam.Permanent(d.errorf("version %s is too old; Baton needs etcd 3.3 or later", status.Version))
+	}
+	d.versionChecked.Store(true)
+	return nil
 }
 
 func (d *driver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
 	if err := d.Ping(ctx); err != nil {
 		return seam.Diagnosis{}, err
 	}
-	// The rest may be closed to this user, and is then left out.
+	// This user may not be allowed to read the rest, which is then reported as unchecked.
 	var f facts
-	f.status, _ = call(ctx, d, func(ctx context.Context) (*pb.StatusResponse, error) {
-		return pb.NewMaintenanceClient(d.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
-	})
+	f.status, _ = d.status(ctx)
 	if list, err := d.client.MemberList(ctx); err == nil {
 		for _, member := range list.Members {
 			if !member.IsLearner {
@@ -44,7 +70,13 @@ func (d *driver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
 	if oldest, err := d.client.Get(ctx, string(d.keys), clientv3.WithRev(1)); err == nil {
 		f.history = oldest.Header.Revision
 	}
-	diagnosis := seam.Diagnosis{Server: "etcd", Risks: f.risks()}
+	diagnosis := seam.Diagnosis{
+		Server: "etcd", Risks: f.risks(), Unchecked: f.unchecked(),
+		Notes: []string{
+			fmt.Sprintf("Keys start with %s.", d.keys),
+			"etcd does not reveal its flags; the promises assume that it runs without --unsafe-no-fsync.",
+		},
+	}
 	if version := f.status.GetVersion(); version != "" {
 		diagnosis.Server += " " + version
 	}
@@ -88,11 +120,37 @@ func (f facts) risks() []seam.Risk {
 	return risks
 }
 
+// unchecked lists the facts that could not be read.
+func (f facts) unchecked() []seam.Risk {
+	const fix = "run doctor once as a user with etcd's root role"
+	var unchecked []seam.Risk
+	version := f.status.GetVersion()
+	_, _, versionKnown := parseVersion(version)
+	if !versionKnown {
+		risk := seam.Risk{Problem: "the server's version and alarms could not be read", Fix: fix}
+		if f.voters != 1 {
+			risk.Promises = []string{"P1", "P4"} // see revokesEarly
+		}
+		unchecked = append(unchecked, risk)
+	}
+	if f.voters == 0 {
+		risk := seam.Risk{Problem: "the number of the cluster's members could not be read", Fix: fix}
+		if revokesEarly(version) {
+			risk.Promises = []string{"P1", "P4"}
+		}
+		unchecked = append(unchecked, risk)
+	}
+	return unchecked
+}
+
 // revokesEarly reports whether a version of etcd lets a replaced leader revoke leases.
 func revokesEarly(version string) bool {
-	var minor, patch int
-	if _, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch); err != nil {
-		return false
-	}
-	return minor < 4 || minor == 4 && patch < 31 || minor == 5 && patch < 13
+	minor, patch, ok := parseVersion(version)
+	return ok && (minor < 4 || minor == 4 && patch < 31 || minor == 5 && patch < 13)
+}
+
+// parseVersion reads a version of the form 3.MINOR.PATCH.
+func parseVersion(version string) (minor, patch int, ok bool) {
+	_, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch)
+	return minor, patch, err == nil
 }

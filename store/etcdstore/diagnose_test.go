@@ -29,3 +29,27 @@ func TestRisksNameTheirFix(t *testing.T) {
 		}
 	}
 }
+
+func TestPromisesThatDependOnAnUnreadFactAreUnchecked(t *testing.T) {
+	for _, c := range []struct {
+		version  string
+		voters   int
+		promises string
+	}{
+		{version: "3.4.23", voters: 3},
+		{version: "3.4.23", promises: "P1 P4"},
+		{version: "3.6.0"},
+		{voters: 3, promises: "P1 P4"},
+		{voters: 1},
+		{promises: "P1 P4"},
+	} {
+		unchecked := facts{status: &pb.StatusResponse{Version: c.version}, voters: c.voters}.unchecked()
+		var promises []string
+		for _, risk := range unchecked {
+			promises = append(promises, risk.Promises...)
+		}
+		if strings.Join(promises, " ") != c.promises || (len(unchecked) == 0) != (c.version != "" && c.voters > 0) {
+			t.Errorf("%+v leaves unchecked %+v", c, unchecked)
+		}
+	}
+}

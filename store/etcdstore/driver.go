@@ -20,29 +20,54 @@ const (
 	// maxQueue is the most claims that one name takes.
 	maxQueue = 10_000
 
-	// callTimeout bounds the calls that no step or caller waits for.
+	// callTimeout bounds a call that has no deadline from a step or a caller.
 	callTimeout = 5 * time.Second
 )
 
+// driver implements [seam.Driver]. etcd cannot run the rule of who holds, so the
+// client does: a claim is a key, and it holds if the keys created before it allow.
+//
+// All claims of one TTL share a [session], which is one etcd lease. For each name
+// the session has a [localQueue], with a [claimKey] for each of its own claims and
+// a [mirror] of all the keys. A [watch] updates the mirror and so wakes waiters.
+//
+// A claim's key goes through these states:
+//
+//	From            Event                                 To
+//	none            Join or Try                           reserved
+//	reserved        the put is answered                   waiting or held
+//	reserved        the put's answer is lost              reserved; the Join is repeated
+//	reserved        a Try cannot hold, or a full queue    forgotten; a stored key is deleted
+//	waiting         the mirror admits the claim           held
+//	held            a Renew with Detach                   detached; see detach.go
+//	any             Leave, or the key is found missing    forgotten
+//	any             the session is over                   forgotten
+//
+// Each step is a [pendingStep]. send.go decides its next action and shares the
+// actions of a batch among transactions; txn.go builds them and applies the
+// answers. A request with no answer may still create a key that no claim wants.
+// upkeep.go deletes such orphans, and notices keys that someone else has deleted.
 type driver struct {
 	client *clientv3.Client
 	keys   layout
 	env    seam.Env
 
-	// Renewals and polls only read, so they travel apart from the steps that
-	// wait for the servers' disks.
+	// Renewals and polls only read. They have their own batches, so that they do not
+	// wait for the disk writes of joins and leaves.
 	writes, reads *batch.Queue
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
 	wg     sync.WaitGroup
 
-	refusals atomic.Int64 // of watches
+	refusedWatches atomic.Int64
+	versionChecked atomic.Bool
 
-	// mu guards the rest, and every session, line, ticket and Claim.Data.
+	// mu guards the fields below, and every session, localQueue, claimKey and
+	// claimState.
 	mu       sync.Mutex
-	current  map[int64]*session    // where new claims go, by the seconds asked for
-	sessions map[*session]struct{} // all whose lease may still exist
+	current  map[int64]*session    // the session for new claims, by TTL in seconds
+	sessions map[*session]struct{} // every session whose lease may still exist
 	wakes    []wake                // to be delivered once mu is released
 }
 
@@ -58,8 +83,8 @@ func newDriver(client *clientv3.Client, keys layout, env seam.Env) *driver {
 		current: map[int64]*session{}, sessions: map[*session]struct{}{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	// Calls take turns among the members, so one that has frozen swallows a
-	// share of them. The spare flights carry the rest.
+	// The client spreads its calls over the members, so a frozen member leaves some
+	// calls hanging. The high limit on calls in flight lets the other steps go on.
 	cfg := batch.Config{Send: d.send, Size: batchSize, MaxInFlight: 32, Stall: 50 * time.Millisecond, SecondCallAt: 16}
 	d.writes, d.reads = batch.New(cfg), batch.New(cfg)
 	return d
@@ -68,27 +93,35 @@ func newDriver(client *clientv3.Client, keys layout, env seam.Env) *driver {
 func (d *driver) Traits() seam.Traits { return seam.Traits{Sessions: true} }
 
 func (d *driver) Submit(step *seam.Step) {
-	switch step.Op {
-	case seam.Renew, seam.Poll:
-		d.reads.Add(step)
-	case seam.Leave:
-		d.mu.Lock()
-		stateOf(step.Claim).end(seam.Result{State: seam.Gone})
-		d.mu.Unlock()
+	if step.Op == seam.Join || step.Op == seam.Try {
+		d.writes.Add(step)
+		return
+	}
+	d.mu.Lock()
+	st := stateOf(step.Claim)
+	if step.Op == seam.Leave {
+		st.end(seam.Result{State: seam.Gone})
+	}
+	detached := step.Detach || step.Claim.Resumed || st.detached != nil
+	d.mu.Unlock()
+	switch {
+	case detached:
+		d.submitDetached(step)
+	case step.Op == seam.Leave:
 		d.writes.Add(step)
 	default:
-		d.writes.Add(step)
+		d.reads.Add(step)
 	}
 }
 
-// unlock releases mu, answers the moves that are finished, and then delivers
-// the wake-ups that arose under it.
-func (d *driver) unlock(finished ...*move) {
+// unlock releases mu, answers the finished steps, and then delivers the wake-ups
+// that were collected while mu was held.
+func (d *driver) unlock(finished ...*pendingStep) {
 	wakes := d.wakes
 	d.wakes = nil
 	d.mu.Unlock()
-	for _, m := range finished {
-		m.step.Done(m.result, m.err)
+	for _, p := range finished {
+		p.step.Done(p.result, p.err)
 	}
 	for _, w := range wakes {
 		d.env.Wake(w.id, w.token)
@@ -114,7 +147,7 @@ func (d *driver) Close(ctx context.Context) error {
 	// A lease that cannot be revoked expires, so a failure is no error.
 	var revoking sync.WaitGroup
 	for s := range sessions {
-		revoking.Go(func() { d.revoke(ctx, s) })
+		revoking.Go(func() { _ = d.revoke(ctx, s.id) })
 	}
 	revoking.Wait()
 	seam.Wait(ctx, &d.wg)

@@ -52,7 +52,14 @@ func TestFormat1IsStillReadAndUsed(t *testing.T) {
 		}},
 		Mark: seam.Mark{Tick: 1767225540000, By: "RUNNERAAAAAAAAAAAAAAAAAAAA"},
 	}
-	if got, err := s.probe().Read(ctx, name); err != nil || !reflect.DeepEqual(got, want) {
+	got, err := s.probe().Read(ctx, name)
+	for i, entry := range got.Entries {
+		if left := time.Until(entry.Expires); left < 8*time.Minute || left > 10*time.Minute {
+			t.Errorf("claim %d expires in %v, on a lease of ten minutes", i, left)
+		}
+		got.Entries[i].Expires = time.Time{}
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("read %+v, %v\nwant %+v", got, err, want)
 	}
 

@@ -23,17 +23,33 @@ type layout string
 // queue returns the prefix of the keys of a name's claims.
 func (l layout) queue(name string) string { return string(l) + seam.Segment(name) + "/" }
 
-// marks returns the prefix of all marks. No encoded name has a tilde, and all
-// sort before it.
+// marks returns the prefix of all marks. An encoded name never has a tilde, so
+// every queue sorts before the marks.
 func (l layout) marks() string { return string(l) + "~mark/" }
 
 func (l layout) mark(name string) string { return l.marks() + seam.Segment(name) }
 
+// runLogs returns the prefix of all run logs. It sorts after the marks, where
+// every release's listing of queues stops.
+func (l layout) runLogs() string { return string(l) + "~runs/" }
+
+func (l layout) runLog(name string) string { return l.runLogs() + seam.Segment(name) }
+
+// segmentPrefixes returns what the encoded names start with, for the names that
+// start with prefix. There can be two, as "." and ".." are encoded only as whole names.
+func segmentPrefixes(prefix string) []string {
+	starts := []string{strings.TrimSuffix(seam.Segment(prefix+"x"), "x")}
+	if prefix == "." || prefix == ".." {
+		starts = append(starts, seam.Segment(prefix))
+	}
+	return starts
+}
+
 // queueOf returns the prefix of the queue that a key would be a claim of.
 func queueOf(key string) string { return key[:strings.LastIndexByte(key, '/')+1] }
 
-// inQueue reports whether a key that starts with queue is one of its claims. A
-// deeper one belongs to another lock.
+// inQueue reports whether a key that starts with queue is one of that queue's
+// claims. A key with a further slash belongs to another lock.
 func inQueue(queue string, key []byte) bool {
 	return !slices.Contains(key[len(queue):], '/')
 }
@@ -69,8 +85,8 @@ func encode(record any) string {
 	return string(value)
 }
 
-// decodeClaim reads a key of a queue. Whatever this release does not understand
-// is foreign, and so exclusive.
+// decodeClaim reads a key of a queue. A value that this release does not
+// understand counts as a foreign, exclusive claim.
 func decodeClaim(kv *mvccpb.KeyValue) (entry seam.Entry, foreign bool) {
 	var r claimRecord
 	if json.Unmarshal(kv.Value, &r) != nil || r.Format != format || r.ID == "" ||
@@ -97,7 +113,8 @@ func decodeQueue(kvs []*mvccpb.KeyValue) []seam.Entry {
 	var entries []seam.Entry
 	for _, kv := range kvs {
 		entry, _ := decodeClaim(kv)
-		if entry.Held = admission.Admit(entry.Mode); entry.Held {
+		entry.Held = admission.Admit(entry.Mode)
+		if entry.Held {
 			entry.Token = kv.CreateRevision
 		}
 		entries = append(entries, entry)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/etcdstore"
 )
@@ -80,7 +81,7 @@ func (s *site) keys(prefix string) []string {
 func (s *site) awaitKeys(prefix string, n int) []string {
 	s.t.Helper()
 	var keys []string
-	eventually(s.t, "the number of keys under "+prefix, func() bool {
+	await.True(s.t, "the number of keys under "+prefix, func() bool {
 		keys = s.keys(prefix)
 		return len(keys) == n
 	})
@@ -98,15 +99,6 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, ok func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !ok(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 
@@ -190,7 +182,7 @@ func (h *hook) DeleteRange(ctx context.Context, request *pb.DeleteRangeRequest, 
 	}
 }
 
-// probe is a driver without the core, so that nothing renews, polls or retries.
+// probe is a driver without the engine, so that nothing renews, polls or retries.
 type probe struct {
 	seam.Driver
 	*hook
@@ -228,11 +220,14 @@ func newClaim(name string, ttl time.Duration) *seam.Claim {
 }
 
 func (p *probe) submit(op seam.Op, c *seam.Claim, timeout time.Duration) <-chan outcome {
+	return p.submitStep(seam.Step{Op: op, Claim: c}, timeout)
+}
+
+func (p *probe) submitStep(step seam.Step, timeout time.Duration) <-chan outcome {
 	done := make(chan outcome, 1)
-	p.Submit(&seam.Step{
-		Op: op, Claim: c, Deadline: time.Now().Add(timeout),
-		Done: func(result seam.Result, err error) { done <- outcome{result, err} },
-	})
+	step.Deadline = time.Now().Add(timeout)
+	step.Done = func(result seam.Result, err error) { done <- outcome{result, err} }
+	p.Submit(&step)
 	return done
 }
 

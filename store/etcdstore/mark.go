@@ -9,6 +9,8 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
+// Mark reads the queue and the mark, and then writes the mark on the condition
+// that neither it nor the claim's key has changed. Otherwise it starts over.
 func (d *driver) Mark(ctx context.Context, c *seam.Claim) (seam.MarkResult, error) {
 	key := d.keys.mark(c.Name)
 	for {
@@ -29,17 +31,10 @@ func (d *driver) Mark(ctx context.Context, c *seam.Claim) (seam.MarkResult, erro
 		case mark.Tick >= c.Tick:
 			return seam.Passed, nil
 		}
-		var seen int64
-		if len(markKey) > 0 {
-			seen = markKey[0].ModRevision
-		}
 		// A claim that holds does so for as long as its key is there.
-		unchanged := []clientv3.Cmp{
-			clientv3.Compare(clientv3.ModRevision(string(claims[holder].Key)), "=", claims[holder].ModRevision),
-			clientv3.Compare(clientv3.ModRevision(key), "=", seen),
-		}
+		conditions := []clientv3.Cmp{unchanged(string(claims[holder].Key), claims[holder:]), unchanged(key, markKey)}
 		advance := clientv3.OpPut(key, encode(markRecord{Format: format, Tick: c.Tick, By: c.ID}))
-		reply, err := d.txn(ctx, clientv3.OpTxn(unchanged, []clientv3.Op{advance}, nil))
+		reply, err := d.txn(ctx, clientv3.OpTxn(conditions, []clientv3.Op{advance}, nil))
 		if err != nil {
 			return 0, err
 		}
@@ -47,9 +42,4 @@ func (d *driver) Mark(ctx context.Context, c *seam.Claim) (seam.MarkResult, erro
 			return seam.Marked, nil
 		}
 	}
-}
-
-func (d *driver) Forget(ctx context.Context, name string) error {
-	_, err := d.txn(ctx, clientv3.OpDelete(d.keys.mark(name)))
-	return err
 }

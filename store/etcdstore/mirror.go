@@ -13,32 +13,34 @@ import (
 // than trust the watch.
 const shortQueue = 8
 
-// mirror is a copy of one queue as it stood at some revision. However old it
-// is, a claim that holds in it was granted.
+// mirror is a copy of one queue as it stood at some revision. A claim that holds
+// in the mirror has been granted, however old the mirror is, because no claim ever
+// joins ahead of another.
 type mirror struct {
-	revision int64
-	loaded   int64                    // the revision of the last whole read
-	order    list.List                // of *place
-	places   map[string]*list.Element // by key
-	joined   int                      // places ever made
-	blocked  bool                     // some claim waits
-	moved    time.Time                // when it was last read, or its first claim left
+	revision      int64
+	loaded        int64                    // the revision of the last whole read
+	order         list.List                // of *mirrorEntry, in queue order
+	byKey         map[string]*list.Element // the elements of order
+	joined        int                      // how many entries were ever added
+	blocked       bool                     // some claim waits
+	headCheckedAt time.Time                // when the queue was last read, or its first claim left
 }
 
-// place is one claim in a mirror.
-type place struct {
+// mirrorEntry is one claim in a mirror. Its number counts up in order of joining.
+type mirrorEntry struct {
 	kv     *mvccpb.KeyValue
 	mode   seam.Mode
 	number int
 }
 
-// load replaces the copy with the keys under queue, unless it is newer.
+// load replaces the copy with the keys that were read at a revision, unless the
+// copy is newer than that.
 func (m *mirror) load(queue string, kvs []*mvccpb.KeyValue, revision int64) {
-	m.moved = time.Now()
+	m.headCheckedAt = time.Now()
 	if revision < m.revision {
 		return
 	}
-	m.revision, m.loaded, m.places = revision, revision, make(map[string]*list.Element, len(kvs))
+	m.revision, m.loaded, m.byKey = revision, revision, make(map[string]*list.Element, len(kvs))
 	m.order.Init()
 	for _, kv := range ordered(queue, kvs) {
 		m.put(kv)
@@ -47,75 +49,78 @@ func (m *mirror) load(queue string, kvs []*mvccpb.KeyValue, revision int64) {
 
 func (m *mirror) put(kv *mvccpb.KeyValue) {
 	entry, _ := decodeClaim(kv)
-	if e := m.places[string(kv.Key)]; e != nil {
-		if p := e.Value.(*place); p.kv.CreateRevision == kv.CreateRevision {
-			p.kv, p.mode = kv, entry.Mode
+	if e := m.byKey[string(kv.Key)]; e != nil {
+		if old := e.Value.(*mirrorEntry); old.kv.CreateRevision == kv.CreateRevision {
+			old.kv, old.mode = kv, entry.Mode
 			return
 		}
 		m.remove(string(kv.Key)) // the key is in use again, and the watch missed its delete
 	}
 	m.joined++
-	m.places[string(kv.Key)] = m.order.PushBack(&place{kv: kv, mode: entry.Mode, number: m.joined})
+	m.byKey[string(kv.Key)] = m.order.PushBack(&mirrorEntry{kv: kv, mode: entry.Mode, number: m.joined})
 }
 
 func (m *mirror) remove(key string) {
-	e := m.places[key]
+	e := m.byKey[key]
 	if e == nil {
 		return
 	}
 	if e == m.order.Front() {
-		m.moved = time.Now()
+		m.headCheckedAt = time.Now()
 	}
 	m.order.Remove(e)
-	delete(m.places, key)
+	delete(m.byKey, key)
 }
 
-// admit calls holds with each claim that holds. It stops at the first waiter,
-// so a hand-over costs the same in a queue of any length. It returns the state
-// of the rule where it stopped.
+// admit calls holds with each claim that holds. It stops at the first waiter, so a
+// hand-over costs the same in a queue of any length. The Admission that it returns
+// tells whether one more claim would hold.
 func (m *mirror) admit(holds func(*mvccpb.KeyValue)) seam.Admission {
 	var admission seam.Admission
 	m.blocked = false
 	for e := m.order.Front(); e != nil && !m.blocked; e = e.Next() {
-		p := e.Value.(*place)
-		if m.blocked = !admission.Admit(p.mode); !m.blocked {
-			holds(p.kv)
+		entry := e.Value.(*mirrorEntry)
+		m.blocked = !admission.Admit(entry.mode)
+		if !m.blocked {
+			holds(entry.kv)
 		}
 	}
 	return admission
 }
 
-// ahead returns at most how many claims stand before the key.
+// ahead returns an upper bound on the number of claims ahead of the key.
 func (m *mirror) ahead(key string) int {
-	e := m.places[key]
+	e := m.byKey[key]
 	if e == nil {
 		return m.order.Len()
 	}
-	return min(e.Value.(*place).number-m.order.Front().Value.(*place).number, m.order.Len()-1)
+	return min(e.Value.(*mirrorEntry).number-m.order.Front().Value.(*mirrorEntry).number, m.order.Len()-1)
 }
 
-// long reports whether reading the queue costs more than it is likely to tell.
+// long reports whether the queue has so many waiters that a step should rely on
+// the watch rather than read the queue.
 func (m *mirror) long() bool { return m.blocked && m.order.Len() > shortQueue }
 
-// stalled reports whether the head has stood still for so long that the watch
-// may have missed its leaving. The longer the queue, the dearer it is to look.
+// stalled reports whether the first claim has stayed for so long that the watch
+// may have missed its delete. A longer queue costs more to read, so it is given
+// more time.
 func (m *mirror) stalled() bool {
 	const perPeriod = 500
-	return time.Since(m.moved) > seam.FallbackPoll/2*time.Duration(1+m.order.Len()/perPeriod)
+	return time.Since(m.headCheckedAt) > seam.FallbackPoll/2*time.Duration(1+m.order.Len()/perPeriod)
 }
 
-// promote marks the line's tickets that hold in its mirror, and wakes those
-// that were waiting. The caller holds mu.
-func (d *driver) promote(l *line) seam.Admission {
-	return l.mirror.admit(func(kv *mvccpb.KeyValue) {
-		t := l.tickets[string(kv.Key)]
-		if t == nil || t.held || t.revision == 0 || !t.owns(kv) {
+// grantHolders marks those of the session's keys that hold according to the
+// mirror, and wakes the claims that were waiting. The caller holds mu.
+func (d *driver) grantHolders(q *localQueue) seam.Admission {
+	return q.mirror.admit(func(kv *mvccpb.KeyValue) {
+		k := q.keys[string(kv.Key)]
+		if k == nil || k.held || k.revision == 0 || !k.owns(kv) {
 			return
 		}
-		t.held = true
-		if t.waiting && !l.session.over() {
-			d.wakes = append(d.wakes, wake{id: t.claim.ID, token: t.revision})
+		k.held = true
+		if k.waiting && !q.session.over() {
+			d.wakes = append(d.wakes, wake{id: k.claim.ID, token: k.revision})
 		}
-		t.setWaiting(false)
+		k.stopWaiting()
 	})
 }

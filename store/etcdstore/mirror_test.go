@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
+	"github.com/baton/baton/store/etcdstore"
 )
 
 // joinAndWatch queues the probe's first waiter, and returns once the watch that
@@ -14,7 +16,7 @@ func (p *probe) joinAndWatch(c *seam.Claim) {
 	p.t.Helper()
 	tr := p.count()
 	p.expect(seam.Join, c, seam.Waiting)
-	eventually(p.t, "the watch", func() bool { return tr.txns.Load() > 1 })
+	await.True(p.t, "the watch", func() bool { return tr.txns.Load() > 1 })
 }
 
 func TestJoinBatchedWithARepeatedJoinKeepsItsPlace(t *testing.T) {
@@ -23,7 +25,7 @@ func TestJoinBatchedWithARepeatedJoinKeepsItsPlace(t *testing.T) {
 	p := s.probe()
 	repeated, batched, last := newClaim("a", longTTL), newClaim("a", longTTL), newClaim("a", longTTL)
 	p.joinAndWatch(repeated)
-	time.Sleep(seam.FallbackPoll) // so that the repeated join reads the whole queue
+	etcdstore.Age(p.Driver, seam.FallbackPoll) // so that the repeated join reads the whole queue
 	p.joinTogether([]*seam.Claim{repeated, batched})
 	p.expect(seam.Join, last, seam.Waiting)
 

@@ -35,7 +35,7 @@ func (d *driver) Read(ctx context.Context, name string) (seam.Queue, error) {
 	if err != nil {
 		return seam.Queue{}, err
 	}
-	return seam.Queue{Name: name, Entries: decodeQueue(claims), Mark: mark}, nil
+	return seam.Queue{Name: name, Entries: newExpiries(d).entries(ctx, claims), Mark: mark}, nil
 }
 
 func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
@@ -62,12 +62,7 @@ func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
 
 func (d *driver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
 	return func(yield func(seam.Queue, error) bool) {
-		// "." and ".." are encoded only as whole names.
-		starts := []string{strings.TrimSuffix(seam.Segment(prefix+"x"), "x")}
-		if prefix == "." || prefix == ".." {
-			starts = append(starts, seam.Segment(prefix))
-		}
-		for _, start := range starts {
+		for _, start := range segmentPrefixes(prefix) {
 			for queues, err := range d.pages(ctx, string(d.keys)+start) {
 				if err != nil {
 					yield(seam.Queue{}, err)
@@ -90,7 +85,8 @@ func (d *driver) pages(ctx context.Context, start string) iter.Seq2[[]seam.Queue
 		for from := start; from != ""; {
 			var queues []seam.Queue
 			var err error
-			if queues, from, err = d.page(ctx, from, end); err == nil {
+			queues, from, err = d.page(ctx, from, end)
+			if err == nil {
 				err = d.addMarks(ctx, queues)
 			}
 			if !yield(queues, err) || err != nil {
@@ -107,29 +103,31 @@ func (d *driver) page(ctx context.Context, from, end string) (queues []seam.Queu
 	if err != nil {
 		return nil, "", err
 	}
-	page := reply.Responses[0].GetResponseRange()
+	page, expiries := reply.Responses[0].GetResponseRange(), newExpiries(d)
+	expiries.load(ctx, page.Kvs)
 	for kvs := page.Kvs; len(kvs) > 0; {
 		segment, _, _ := strings.Cut(string(kvs[0].Key[len(d.keys):]), "/")
 		queue := string(d.keys) + segment + "/"
 		n := slices.IndexFunc(kvs, func(kv *mvccpb.KeyValue) bool { return !strings.HasPrefix(string(kv.Key), queue) })
-		if n == 0 { // a key that is in no folder
+		if n == 0 { // the key belongs to no queue
 			rest, kvs = string(kvs[0].Key)+"\x00", kvs[1:]
 			continue
 		}
-		cut := n < 0 && page.More
+		truncated := n < 0 && page.More
 		if n < 0 {
 			n = len(kvs)
 		}
 		claims := ordered(queue, kvs[:n])
 		rest, kvs = clientv3.GetPrefixRangeEnd(queue), kvs[n:]
 		name, ok := seam.ParseSegment(segment)
-		if ok && cut { // who holds depends on all of a queue
-			if claims, _, err = d.read(ctx, name); err != nil {
+		if ok && truncated { // the rest of the queue decides who holds, so read all of it
+			claims, _, err = d.read(ctx, name)
+			if err != nil {
 				return nil, "", err
 			}
 		}
 		if ok && len(claims) > 0 {
-			queues = append(queues, seam.Queue{Name: name, Entries: decodeQueue(claims)})
+			queues = append(queues, seam.Queue{Name: name, Entries: expiries.entries(ctx, claims)})
 		}
 	}
 	if !page.More {

@@ -13,17 +13,17 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// action is what a move asks of the server next.
+// action is what a step asks of the server next.
 type action uint8
 
 const (
 	undecided  action = iota
-	put               // the key, unless it is there
-	putIfEmpty        // the key, unless the queue has any
-	check             // that the key is there
-	remove            // the key
-	withdraw          // a key that was put for a claim which is then refused
-	finished
+	put               // create the key, unless it is there
+	putIfEmpty        // create the key, unless the queue has any
+	check             // read the key, to see that it is still there
+	remove            // delete the key, for a Leave
+	withdraw          // delete a key that was put for a claim which is then refused
+	finished          // nothing: the result is known
 )
 
 // maxPasses bounds the transactions of one step. Most take one.
@@ -31,253 +31,259 @@ const maxPasses = 8
 
 var errEnded = errors.New("the claim ended before its join was repeated")
 
-// move is a step on its way through one or more transactions.
-type move struct {
+// pendingStep is a step on its way through one or more transactions.
+type pendingStep struct {
 	step   *seam.Step
 	start  time.Time // no earlier than Submit
 	passes int
 
-	action action
-	ticket *ticket
-	beat   beat  // what the reported TTL rests on; zero if none is reported
-	floor  int64 // a revision that the cluster had reached before the transaction
-	first  int   // the index of its first operation there
-	reads  bool  // it reads the whole queue
+	action      action
+	key         *claimKey
+	heartbeat   heartbeat // from which the reported TTL counts; zero if none is reported
+	minRevision int64     // a revision that the cluster had reached before the transaction
+	firstOp     int       // the index of the step's first operation in the transaction
+	readsQueue  bool      // the step's operations read the whole queue
 
 	result seam.Result
 	err    error
 }
 
-func (m *move) finish(result seam.Result, err error) {
-	m.action, m.result, m.err = finished, result, err
+func (p *pendingStep) finish(result seam.Result, err error) {
+	p.action, p.result, p.err = finished, result, err
 }
 
 // finishEnded answers a step of a claim that has been refused or is gone.
-func (m *move) finishEnded() {
-	final := stateOf(m.step.Claim).final
+func (p *pendingStep) finishEnded() {
+	final := stateOf(p.step.Claim).final
 	switch {
-	case !m.joins():
-		m.finish(seam.Result{State: seam.Gone}, nil)
+	case !p.joins():
+		p.finish(seam.Result{State: seam.Gone}, nil)
 	case final.State == seam.Busy:
-		m.finish(final, nil)
+		p.finish(final, nil)
 	default:
-		m.finish(seam.Result{}, errEnded)
+		p.finish(seam.Result{}, errEnded)
 	}
 }
 
-func (m *move) joins() bool { return m.step.Op == seam.Join || m.step.Op == seam.Try }
+func (p *pendingStep) joins() bool { return p.step.Op == seam.Join || p.step.Op == seam.Try }
 
-func (m *move) puts() bool { return m.action == put || m.action == putIfEmpty }
+func (p *pendingStep) puts() bool { return p.action == put || p.action == putIfEmpty }
 
-// send carries a batch of steps.
+// send carries out a batch of steps.
 func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 	start := time.Now()
-	moves := make([]*move, len(steps))
+	pending := make([]*pendingStep, len(steps))
 	for i, step := range steps {
-		moves[i] = &move{step: step, start: start}
+		pending[i] = &pendingStep{step: step, start: start}
 	}
-	d.run(ctx, moves)
+	d.run(ctx, pending)
 }
 
-// run finishes the moves.
-func (d *driver) run(ctx context.Context, moves []*move) {
+// run takes the steps through as many transactions as they need, and answers them.
+func (d *driver) run(ctx context.Context, pending []*pendingStep) {
 	d.mu.Lock()
-	for _, m := range moves {
-		if err := d.prepare(ctx, m); err != nil {
-			m.finish(seam.Result{}, err)
+	for _, p := range pending {
+		if err := d.prepare(ctx, p); err != nil {
+			p.finish(seam.Result{}, err)
 		}
 	}
-	moves, done := unfinished(moves)
-	rounds := split(moves)
+	pending, done := unfinished(pending)
+	txns := split(pending)
 	d.unlock(done...)
-	d.commitAll(ctx, rounds)
+	d.commitAll(ctx, txns)
 }
 
-func unfinished(moves []*move) (rest, done []*move) {
-	for _, m := range moves {
-		if m.action == finished {
-			done = append(done, m)
+func unfinished(pending []*pendingStep) (rest, done []*pendingStep) {
+	for _, p := range pending {
+		if p.action == finished {
+			done = append(done, p)
 		} else {
-			rest = append(rest, m)
+			rest = append(rest, p)
 		}
 	}
 	return rest, done
 }
 
-// prepare decides what the move does next, and sees that it has a ticket and a
-// recent beat if it needs them. It releases mu while it calls the server.
-func (d *driver) prepare(ctx context.Context, m *move) error {
-	for ; m.passes < maxPasses; m.passes++ {
+// prepare decides the step's next action, and first starts a session or sends a
+// keep-alive if the action needs one. The caller holds mu, which prepare releases
+// while it calls the server.
+func (d *driver) prepare(ctx context.Context, p *pendingStep) error {
+	for ; p.passes < maxPasses; p.passes++ {
 		var err error
-		switch stale, ready := d.decide(m); {
+		switch stale, ready := d.decide(p); {
 		case ready:
-			m.passes++
+			p.passes++
 			return nil
 		case stale != nil:
 			d.unlock()
 			err = d.keepAlive(ctx, stale)
 		default:
 			d.unlock()
-			err = d.grant(ctx, m.step.Claim.TTL)
+			err = d.startSession(ctx, p.step.Claim.TTL)
 		}
-		if d.mu.Lock(); err != nil {
+		d.mu.Lock()
+		if err != nil {
 			return err
 		}
 	}
-	if m.action == withdraw {
+	if p.action == withdraw {
 		return nil
 	}
 	return d.errorf("the claim could not be placed in %d attempts", maxPasses)
 }
 
-// decide sets the move's action. If the move is not ready, it needs a
-// keep-alive of the stale session, or a new session if that is nil.
-func (d *driver) decide(m *move) (stale *session, ready bool) {
-	c, op := m.step.Claim, m.step.Op
+// decide sets the step's next action. If it reports that the step is not ready,
+// the caller must send a keep-alive for the stale session, or start a new session
+// if stale is nil.
+func (d *driver) decide(p *pendingStep) (stale *session, ready bool) {
+	c, op := p.step.Claim, p.step.Op
 	st := stateOf(c)
-	t := st.ticket
+	k := st.key
 	switch {
-	case m.action == withdraw:
+	case p.action == withdraw:
 		return nil, true
-	case op == seam.Leave && t == nil:
-		m.finish(seam.Result{State: seam.Left}, nil)
-		return nil, true
-	case op == seam.Leave:
-		m.action, m.ticket = remove, t
+	case op == seam.Leave && k != nil:
+		p.action, p.key = remove, k
 		return nil, true
 	case st.ended():
-		m.finishEnded()
+		p.finishEnded()
 		return nil, true
-	case !m.joins() && t == nil:
-		m.finish(seam.Result{State: seam.Gone}, nil)
+	case !p.joins() && k == nil:
+		p.finish(seam.Result{State: seam.Gone}, nil)
 		return nil, true
-	case !m.joins() || t != nil && t.revision != 0 && !t.dropped:
-		m.action, m.ticket, m.beat = check, t, beat{}
-		if op == seam.Poll || t.line.session.over() {
+	case !p.joins() || k != nil && k.revision != 0 && !k.forgotten:
+		p.action, p.key, p.heartbeat = check, k, heartbeat{}
+		if op == seam.Poll || k.queue.session.over() {
 			return nil, true
 		}
-		return m.takeBeat(t.line.session, renewFresh)
+		return p.useHeartbeat(k.queue.session, renewMaxAge)
 	}
-	return d.decideJoin(m, t)
+	return d.decideJoin(p, k)
 }
 
 // decideJoin is decide for a claim whose key has not been seen in the store.
-func (d *driver) decideJoin(m *move, t *ticket) (stale *session, ready bool) {
-	c := m.step.Claim
-	if t == nil || t.dropped || t.line.session.over() {
+func (d *driver) decideJoin(p *pendingStep, k *claimKey) (stale *session, ready bool) {
+	c := p.step.Claim
+	if k == nil || k.forgotten || k.queue.session.over() {
 		s := d.current[seconds(c.TTL)]
 		if !s.open() {
 			return nil, false
 		}
-		if _, fresh := m.takeBeat(s, joinFresh); !fresh {
+		if s.heartbeat.age(p.start) > s.ttl/joinMaxAge {
 			return s, false
 		}
-		// The new ticket comes first, so that it gets another key.
-		old := t
-		if t = s.issue(d.keys.queue(c.Name), c); old != nil {
-			old.line.session.littered = true
-			old.drop(false)
+		// Reserve the new key before giving up the old, so that their paths differ.
+		old := k
+		k = s.reserveKey(d.keys.queue(c.Name), c)
+		if old != nil {
+			old.abandon()
 		}
 	}
-	m.ticket = t
-	if m.action != put && m.step.Op == seam.Try {
-		m.action = putIfEmpty
+	p.key = k
+	if p.action != put && p.step.Op == seam.Try {
+		p.action = putIfEmpty
 	} else {
-		m.action = put
+		p.action = put
 	}
-	return m.takeBeat(t.line.session, joinFresh)
+	return p.useHeartbeat(k.queue.session, joinMaxAge)
 }
 
-// takeBeat rests the move on the session's beat, if that is within the given
-// fraction of the TTL. Otherwise it returns the session.
-func (m *move) takeBeat(s *session, divisor time.Duration) (stale *session, ready bool) {
-	age := s.beat.age(m.start)
+// useHeartbeat makes the step count its TTL from the session's last heartbeat, if
+// that is no older than the TTL over divisor. Otherwise it returns the session as
+// stale.
+func (p *pendingStep) useHeartbeat(s *session, divisor time.Duration) (stale *session, ready bool) {
+	age := s.heartbeat.age(p.start)
 	if age > s.ttl/divisor {
 		return s, false
 	}
-	if m.beat = s.beat; age > s.ttl/joinAhead {
-		signal(s.due)
+	p.heartbeat = s.heartbeat
+	if age > s.ttl/keepAheadAge {
+		signal(s.keepAliveDue)
 	}
 	return nil, true
 }
 
-// split divides moves among transactions. All keys that one transaction puts
-// have the same revision, so it puts at most one in each queue. etcd also
-// refuses one that puts and deletes the same key.
-func split(moves []*move) [][]*move {
-	var deletes, puts, checks []*move
-	next := map[string]int{} // the first round still open to a queue or a key
-	for _, m := range moves {
+// split divides steps among transactions. The keys that one transaction puts all
+// get the same revision, and so would have no order and the same token. Each
+// transaction therefore puts at most one key in a queue. etcd also refuses a
+// transaction that puts and deletes the same key.
+func split(pending []*pendingStep) [][]*pendingStep {
+	var deletes, puts, checks []*pendingStep
+	next := map[string]int{} // by queue or key, the first transaction that may put there
+	for _, p := range pending {
 		switch {
-		case m.puts():
-			puts = append(puts, m)
-		case m.action == check:
-			checks = append(checks, m)
+		case p.puts():
+			puts = append(puts, p)
+		case p.action == check:
+			checks = append(checks, p)
 		default:
-			deletes = append(deletes, m)
-			next[m.ticket.key] = 1
+			deletes = append(deletes, p)
+			next[p.key.path] = 1
 		}
 	}
-	// Deletes go first and checks last, so that a read of a queue shows the
-	// transaction's outcome: a mirror takes it for all of that revision.
-	rounds := [][]*move{deletes}
-	for _, m := range puts {
-		round := max(next[m.ticket.line.queue], next[m.ticket.key])
-		next[m.ticket.line.queue] = round + 1
-		if round == len(rounds) {
-			rounds = append(rounds, nil)
+	// Deletes go first and checks last. A check's read of a queue then includes all
+	// of the transaction's changes, as the mirror assumes for that revision.
+	txns := [][]*pendingStep{deletes}
+	for _, p := range puts {
+		txn := max(next[p.key.queue.prefix], next[p.key.path])
+		next[p.key.queue.prefix] = txn + 1
+		if txn == len(txns) {
+			txns = append(txns, nil)
 		}
-		rounds[round] = append(rounds[round], m)
+		txns[txn] = append(txns[txn], p)
 	}
-	rounds[0] = append(rounds[0], checks...)
-	return slices.DeleteFunc(rounds, func(round []*move) bool { return len(round) == 0 })
+	txns[0] = append(txns[0], checks...)
+	return slices.DeleteFunc(txns, func(txn []*pendingStep) bool { return len(txn) == 0 })
 }
 
 // commitAll sends the transactions together, so that they share a disk write.
-func (d *driver) commitAll(ctx context.Context, rounds [][]*move) {
-	if len(rounds) == 0 {
+func (d *driver) commitAll(ctx context.Context, txns [][]*pendingStep) {
+	if len(txns) == 0 {
 		return
 	}
 	var wg sync.WaitGroup
-	for _, round := range rounds[1:] {
-		wg.Go(func() { d.commit(ctx, round) })
+	for _, txn := range txns[1:] {
+		wg.Go(func() { d.commit(ctx, txn) })
 	}
-	d.commit(ctx, rounds[0])
+	d.commit(ctx, txns[0])
 	wg.Wait()
 }
 
-// commit sends one transaction, and then finishes its moves.
-func (d *driver) commit(ctx context.Context, moves []*move) {
+// commit sends one transaction for the steps, answers those that it finishes, and
+// runs the others again.
+func (d *driver) commit(ctx context.Context, pending []*pendingStep) {
 	var ops []clientv3.Op
-	read := map[*line]bool{}
+	read := map[*localQueue]bool{}
 	d.mu.Lock()
-	for _, m := range moves {
-		m.first, m.floor = len(ops), m.ticket.line.session.revision
-		ops = m.appendOps(ops, read)
+	for _, p := range pending {
+		p.firstOp, p.minRevision = len(ops), p.key.queue.session.revision
+		ops = p.appendOps(ops, read)
 	}
 	d.mu.Unlock()
 
 	reply, err := d.txn(ctx, ops...)
-	if len(moves) > 1 && refused(err) {
-		// The refusal may be meant for only one of them.
-		d.commitAll(ctx, slices.Collect(slices.Chunk(moves, 1)))
+	if len(pending) > 1 && refused(err) {
+		// Only one of the steps may be at fault, so send each by itself.
+		d.commitAll(ctx, slices.Collect(slices.Chunk(pending, 1)))
 		return
 	}
 	d.mu.Lock()
-	for _, m := range moves {
+	for _, p := range pending {
 		if err != nil {
-			d.fail(m, err)
+			d.applyError(p, err)
 		} else {
-			d.settle(m, reply)
+			d.applyReply(p, reply)
 		}
 	}
-	moves, done := unfinished(moves)
-	if d.unlock(done...); len(moves) > 0 {
-		d.run(ctx, moves)
+	pending, done := unfinished(pending)
+	d.unlock(done...)
+	if len(pending) > 0 {
+		d.run(ctx, pending)
 	}
 }
 
-// refused reports whether etcd turned a transaction down for what it holds.
+// refused reports whether etcd rejected a transaction because of one of its
+// operations. Such a transaction has changed nothing.
 func refused(err error) bool {
 	return errors.Is(err, rpctypes.ErrLeaseNotFound) || errors.Is(err, rpctypes.ErrPermissionDenied) ||
 		errors.Is(err, rpctypes.ErrNoSpace) || errors.Is(err, rpctypes.ErrTooManyOps)

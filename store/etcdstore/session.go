@@ -12,12 +12,17 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// A step reports what is left of its session's TTL, and sends a keep-alive
-// first if the last is older than a fraction of it. These are the divisors.
+// A step reports what is left of its session's TTL since the last heartbeat.
+// These limits on a heartbeat's age are divisors of the TTL.
 const (
-	joinFresh  = 8
-	joinAhead  = 16 // past this a join has the next sent in the background
-	renewFresh = 50
+	joinMaxAge   = 8  // a join waits for a new keep-alive if the last is older than this
+	renewMaxAge  = 50 // and so does a renewal
+	keepAheadAge = 16 // a join has a keep-alive sent in the background
+)
+
+var (
+	errLeaderChanged = errors.New("the leader changed during a keep-alive")
+	errSessionOver   = errors.New("the etcd lease ran out during a keep-alive")
 )
 
 // session is one etcd lease, which all claims of one TTL share. Only their
@@ -26,90 +31,91 @@ type session struct {
 	id  clientv3.LeaseID
 	ttl time.Duration // as granted
 
-	ctx    context.Context // of its watches and streams
-	cancel context.CancelFunc
-	due    chan struct{} // asks upkeep for a keep-alive
+	ctx          context.Context // governs the session's watches and streams
+	cancel       context.CancelFunc
+	keepAliveDue chan struct{} // asks upkeep for a keep-alive
 
-	beat     beat      // the latest keep-alive that was answered
-	certain  time.Time // the lease lasts a TTL from then, at least
-	stream   *stream   // for the next keep-alive; nil while in use
-	revision int64     // the highest seen
-	lines    map[string]*line
-	tickets  int
+	heartbeat   heartbeat // the latest keep-alive that was answered
+	confirmedAt time.Time // when the last confirmed heartbeat was sent
+	stream      *stream   // for the next keep-alive; nil while in use
+	revision    int64     // the highest revision in any reply
+	queues      map[string]*localQueue
+	keyCount    int // reserved keys, in all queues
 
-	// series is part of every new key. It changes when a delete is left
-	// unaccounted for, so that no later claim has the key that it aims at.
-	series int
+	// keyGeneration is part of every new key's path. It rises when a path must never
+	// be used again: a delete of it may still arrive, or its claim has been
+	// detached.
+	keyGeneration int
 
-	narrow int   // feeds of one queue
-	wide   *feed // of all other queues; nil if there are none
+	ownWatches  int    // the number of watches on a single queue
+	sharedWatch *watch // the watch for all other queues; nil if there are none
 
 	// ended says that the session is never kept alive or joined again.
 	ended bool
 
-	// littered says that the lease may have keys, now or when a delayed put
-	// arrives, that no ticket stands for.
-	littered bool
+	// mayHaveOrphans says that the lease may have keys that belong to no claim,
+	// either now or once a delayed put arrives.
+	mayHaveOrphans bool
 }
 
-// beat is a keep-alive that has been answered.
+// heartbeat is a keep-alive that has been answered.
 //
-// The answer alone proves nothing: it needs no quorum, so it can come from a
-// leader that has been replaced, whose successor counts down from its own
-// election. A beat counts once a later transaction finds the term unchanged,
-// since any successor then starts every TTL anew after it.
-type beat struct {
+// The answer alone proves nothing. It needs no quorum, so it can come from a
+// leader that has been replaced, while the new leader is already counting the TTL
+// down. A heartbeat counts once a later transaction finds the Raft term unchanged:
+// any leader elected after that starts every TTL anew.
+type heartbeat struct {
 	sent time.Time
 	term uint64
 }
 
-// age returns how old the beat is at now. The monotonic clock stops while the
-// machine sleeps, and the wall clock can be set back, so it takes the greater.
-func (b beat) age(now time.Time) time.Duration {
+// age returns how old the heartbeat is at now. The monotonic clock stops while the
+// machine sleeps, and the wall clock can be set back, so age takes the greater of
+// the two.
+func (b heartbeat) age(now time.Time) time.Duration {
 	return max(now.Sub(b.sent), now.Round(0).Sub(b.sent), 0)
 }
 
-// confirm reports whether b counts, given the term of a transaction that was
-// sent after b was answered.
-func (s *session) confirm(b beat, term uint64) bool {
+// confirm makes a heartbeat count, given the Raft term of a transaction that was
+// sent after the heartbeat was answered. It fails if the heartbeat cannot count.
+func (s *session) confirm(b heartbeat, term uint64) error {
 	switch {
-	case !b.sent.After(s.certain):
-		return true
+	case !b.sent.After(s.confirmedAt):
+		return nil
+	case s.over():
+		return errSessionOver
 	case b.term == term:
-		s.certain = b.sent
-		return true
+		s.confirmedAt = b.sent
+		return nil
 	}
-	s.beat = beat{sent: s.certain}
+	s.heartbeat = heartbeat{sent: s.confirmedAt}
 	s.stream.close() // it may lead to the old leader
 	s.stream = nil
-	return false
+	return errLeaderChanged
 }
 
-// over reports whether the session has ended. It ends by itself once no claim
-// on it can still be valid.
-func (s *session) over() bool {
-	s.ended = s.ended || s.lapsed()
-	return s.ended
-}
+// over reports whether the session was ended, or has gone so long without a
+// heartbeat that no claim on it can still be valid. Once true, it stays true.
+func (s *session) over() bool { return s.ended || s.lapsed() }
 
-// open reports whether the session takes new claims. One that is about to lapse
-// does not, as it could do so between a claim's put and the answer.
+// open reports whether the session takes new claims. A session that is about to
+// lapse does not, because it could lapse between a claim's put and the answer.
 func (s *session) open() bool {
-	return s != nil && !s.over() && time.Since(s.certain) < s.ttl*3/4
+	return s != nil && !s.over() && time.Since(s.confirmedAt) < s.ttl*3/4
 }
 
-func (s *session) lapsed() bool { return time.Since(s.certain) >= s.ttl }
+func (s *session) lapsed() bool { return time.Since(s.confirmedAt) >= s.ttl }
 
-// end gives up a session whose lease or history the cluster no longer has, and
-// has each of its claims ask after itself.
+// end gives up a session whose lease or history the cluster no longer has. It
+// wakes the session's claims, which then poll and learn that they are gone.
 func (d *driver) end(s *session) {
 	if s.ended {
 		return
 	}
-	s.ended, s.littered = true, true
-	for _, l := range s.lines {
-		for _, t := range l.tickets {
-			d.wakes = append(d.wakes, wake{id: t.claim.ID})
+	s.ended, s.mayHaveOrphans = true, true
+	for _, q := range s.queues {
+		for _, k := range q.keys {
+			d.wakes = append(d.wakes, wake{id: k.claim.ID})
 		}
 	}
 }
@@ -117,19 +123,20 @@ func (d *driver) end(s *session) {
 // seconds rounds a TTL up to what etcd can grant.
 func seconds(ttl time.Duration) int64 { return int64((ttl + time.Second - 1) / time.Second) }
 
-// grant starts a session for new claims of the TTL.
-func (d *driver) grant(ctx context.Context, ttl time.Duration) error {
+// startSession starts a session for new claims of the TTL.
+func (d *driver) startSession(ctx context.Context, ttl time.Duration) error {
+	if err := d.checkVersion(ctx); err != nil {
+		return err
+	}
 	sent := time.Now()
-	lease, err := call(ctx, d, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
-		return d.client.Grant(ctx, seconds(ttl))
-	})
+	lease, err := d.grantLease(ctx, ttl)
 	if err != nil {
 		return err
 	}
 	s := &session{
 		id: lease.ID, ttl: time.Duration(lease.TTL) * time.Second,
-		beat: beat{sent: sent}, certain: sent, // a grant goes through a quorum
-		due: make(chan struct{}, 1), lines: map[string]*line{},
+		heartbeat: heartbeat{sent: sent}, confirmedAt: sent, // a grant goes through a quorum
+		keepAliveDue: make(chan struct{}, 1), queues: map[string]*localQueue{},
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -145,21 +152,29 @@ func (d *driver) grant(ctx context.Context, ttl time.Duration) error {
 	return nil
 }
 
-// revoke ends the session's lease with all its keys, and reports success.
-func (d *driver) revoke(ctx context.Context, s *session) bool {
+func (d *driver) grantLease(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
+	return call(ctx, d, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
+		return d.client.Grant(ctx, seconds(ttl))
+	})
+}
+
+// revoke ends a lease and deletes its keys. It logs a failure, which most callers
+// can ignore because the lease expires anyway.
+func (d *driver) revoke(ctx context.Context, lease clientv3.LeaseID) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, err := call(ctx, d, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) {
-		return d.client.Revoke(ctx, s.id)
+		return d.client.Revoke(ctx, lease)
 	})
 	if err != nil && !errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		d.env.Log.Debug("revoking an etcd lease failed", "error", err)
-		return false
+		return err
 	}
-	return true
+	return nil
 }
 
-// keepAlive gives the session a new beat, or ends it if its lease is gone.
+// keepAlive gives the session a new heartbeat, or ends the session if its lease is
+// gone.
 func (d *driver) keepAlive(ctx context.Context, s *session) error {
 	d.mu.Lock()
 	st := s.stream
@@ -189,8 +204,8 @@ func (d *driver) keepAlive(ctx context.Context, s *session) error {
 		return err
 	case reply.TTL <= 0:
 		d.end(s)
-	case sent.After(s.beat.sent):
-		s.beat = beat{sent: sent, term: reply.GetHeader().GetRaftTerm()}
+	case sent.After(s.heartbeat.sent):
+		s.heartbeat = heartbeat{sent: sent, term: reply.GetHeader().GetRaftTerm()}
 	}
 	return nil
 }
@@ -220,12 +235,14 @@ func (st *stream) close() {
 func (st *stream) exchange(ctx context.Context, d *driver, id clientv3.LeaseID) (reply *pb.LeaseKeepAliveResponse, err error) {
 	stop := context.AfterFunc(ctx, st.cancel)
 	defer func() {
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			st.close()
 		}
 	}()
 	if st.rpc == nil {
-		if st.rpc, err = pb.NewLeaseClient(d.client.ActiveConnection()).LeaseKeepAlive(st.ctx); err != nil {
+		st.rpc, err = pb.NewLeaseClient(d.client.ActiveConnection()).LeaseKeepAlive(st.ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -12,7 +12,9 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/store/etcdstore"
 )
 
 func TestClaimsShareOneLeasePerTTLUntilClose(t *testing.T) {
@@ -38,7 +40,7 @@ func TestLeaseWithoutClaimsExpires(t *testing.T) {
 	s := startOne(t)
 	lock := s.locks(baton.WithTTL(time.Second)).Mutex("a")
 	check(t, acquire(t, lock).Release(t.Context()))
-	eventually(t, "the lease to expire", func() bool { return len(s.leases()) == 0 })
+	await.True(t, "the lease to expire", func() bool { return len(s.leases()) == 0 })
 	acquire(t, lock)
 }
 
@@ -58,24 +60,36 @@ func TestTTLIsRoundedUpToWhatEtcdGrants(t *testing.T) {
 func TestJoinReportsOnlyWhatIsLeftOfTheSharedLease(t *testing.T) {
 	s := startOne(t)
 	p := s.probe()
-	const ttl = 8 * time.Second
-	p.expect(seam.Join, newClaim("first", ttl), seam.Held)
-	refreshed := time.Now() // no earlier than the grant
-
-	// The first pause is too short to call for a keep-alive, and the second is not.
-	time.Sleep(ttl / 40)
-	submitted := time.Now()
-	got := p.expect(seam.Join, newClaim("second", ttl), seam.Held).TTL
-	if left := ttl - submitted.Sub(refreshed); got > left && time.Since(refreshed) < ttl/16 {
-		t.Errorf("a join reported %v of a lease with %v left", got, left)
+	p.expect(seam.Join, newClaim("first", longTTL), seam.Held)
+	etcdstore.Age(p.Driver, longTTL/40) // too little to call for a keep-alive
+	if got := p.expect(seam.Join, newClaim("second", longTTL), seam.Held).TTL; got > longTTL-longTTL/40 {
+		t.Errorf("a join reported %v of a lease with %v left", got, longTTL-longTTL/40)
 	}
-	time.Sleep(ttl / 4)
-	submitted = time.Now()
-	got = p.expect(seam.Join, newClaim("third", ttl), seam.Held).TTL
-	lease, err := s.admin.TimeToLive(t.Context(), s.leases()[0].ID)
-	check(t, err)
-	if atMost := time.Duration(lease.TTL+1)*time.Second + time.Since(submitted); got < ttl*7/8 || got > atMost {
-		t.Errorf("a join reported %v of a TTL of %v, and the server had at most %v left", got, ttl, atMost)
+}
+
+func TestJoinAndRenewalExtendAnAgedLeaseOnTheServer(t *testing.T) {
+	for op, age := range map[seam.Op]time.Duration{seam.Join: longTTL / 4, seam.Renew: longTTL / 10} {
+		t.Run(fmt.Sprint("op ", op), func(t *testing.T) {
+			s := startOne(t)
+			p := s.probe()
+			c := newClaim("a", longTTL)
+			p.expect(seam.Join, c, seam.Held)
+			leftAtMost := func() time.Duration {
+				lease, err := s.admin.TimeToLive(t.Context(), s.leases()[0].ID)
+				check(t, err)
+				return time.Duration(lease.TTL+1) * time.Second
+			}
+			await.True(t, "the lease to age", func() bool { return leftAtMost() < longTTL })
+			etcdstore.Age(p.Driver, age)
+			if op == seam.Join {
+				c = newClaim("b", longTTL)
+			}
+			submitted := time.Now()
+			got := p.expect(op, c, seam.Held).TTL
+			if kept := leftAtMost() + time.Since(submitted); got != longTTL || got > kept {
+				t.Errorf("the step reported %v of %v, and the server keeps the lease for at most %v", got, longTTL, kept)
+			}
+		})
 	}
 }
 
@@ -146,7 +160,7 @@ func TestPutThatLandsAfterItsDeleteIsSwept(t *testing.T) {
 	keeper, late, next := newClaim("keeper", longTTL), newClaim("a", longTTL), newClaim("a", longTTL)
 	p.expect(seam.Join, keeper, seam.Held)
 	deliver := delayPut(p, late)
-	p.expect(seam.Leave, late, seam.Left)
+	p.expect(seam.Leave, late, seam.Gone)
 	check(t, deliver())
 	s.awaitKeys("/baton/a/", 0)
 
@@ -168,8 +182,8 @@ func TestPutOfUnknownOutcomeCannotOutliveTheLastClaim(t *testing.T) {
 	p := s.probe()
 	late := newClaim("a", longTTL)
 	deliver := delayPut(p, late)
-	p.expect(seam.Leave, late, seam.Left)
-	eventually(t, "the lease to be revoked", func() bool { return len(s.leases()) == 0 })
+	p.expect(seam.Leave, late, seam.Gone)
+	await.True(t, "the lease to be revoked", func() bool { return len(s.leases()) == 0 })
 	if err := deliver(); err == nil {
 		t.Error("the late put was accepted")
 	}
@@ -199,7 +213,7 @@ func TestRepeatedLeaveSparesTheKeysNextClaim(t *testing.T) {
 	if again := s.keys("/")[0]; again != key {
 		t.Errorf("the keys are %s and %s; each new one slows the queue until compaction", key, again)
 	}
-	p.expect(seam.Leave, first, seam.Left)
+	p.expect(seam.Leave, first, seam.Gone)
 	p.expect(seam.Renew, second, seam.Held)
 }
 
@@ -223,5 +237,5 @@ func TestLeaveIsAnsweredOnceAnUnreachableSessionIsOver(t *testing.T) {
 	c := newClaim("a", 2*time.Second)
 	p.expect(seam.Join, c, seam.Held)
 	s.Members[0].Kill()
-	eventually(t, "an answer", func() bool { return p.do(seam.Leave, c).State == seam.Left })
+	await.True(t, "an answer", func() bool { return p.do(seam.Leave, c).State == seam.Left })
 }

@@ -7,28 +7,33 @@ import (
 	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const (
-	// upkeepPeriod bounds how long a holder goes without learning that its key
-	// was deleted, and how long a stray key blocks its queue.
+	// upkeepPeriod bounds how long a holder goes without learning that its key was
+	// deleted, and how long an orphaned key blocks its queue.
 	upkeepPeriod = 400 * time.Millisecond
 
 	// keysPerPeriod stretches the period of a session with very many claims.
 	keysPerPeriod = 5000
 
-	// briefHold is the age below which a holder is not worth an audit.
+	// briefHold is the age below which a holder is left out of an audit, so that
+	// short holds cost no extra request.
 	briefHold = 100 * time.Millisecond
 )
 
 // upkeep is a session's goroutine. It serves the session for as long as it can
 // be used, and then makes sure that no key outlives it.
 func (d *driver) upkeep(s *session) {
-	littered := d.serve(s)
+	mayHaveOrphans := d.serve(s)
 	s.cancel()
-	for littered && !d.revoke(d.ctx, s) {
-		if !sleep(d.ctx, upkeepPeriod) {
+	for mayHaveOrphans {
+		if err := d.revoke(d.ctx, s.id); err == nil {
+			break
+		}
+		if err := sleep(d.ctx, upkeepPeriod); err != nil {
 			return
 		}
 	}
@@ -40,30 +45,30 @@ func (d *driver) upkeep(s *session) {
 
 // serve returns once no claim relies on the session or ever will, and reports
 // whether its lease may still have keys.
-func (d *driver) serve(s *session) (littered bool) {
+func (d *driver) serve(s *session) (mayHaveOrphans bool) {
 	timer := time.NewTimer(upkeepPeriod)
 	defer timer.Stop()
 	for {
 		select {
 		case <-s.ctx.Done():
 			return false // Close revokes
-		case <-s.due:
+		case <-s.keepAliveDue:
 			d.inBackground(s, "keeping an etcd lease alive", d.keepAhead)
 			continue
 		case <-timer.C:
 		}
 		d.mu.Lock()
-		littered = s.littered || s.tickets > 0
-		// Revoking a littered lease also stops the puts still on their way.
-		retire := s.lapsed() || s.littered && s.tickets == 0
+		mayHaveOrphans = s.mayHaveOrphans || s.keyCount > 0
+		// Revoking the lease also makes the puts that are still on their way fail.
+		retire := s.lapsed() || s.mayHaveOrphans && s.keyCount == 0
 		s.ended = s.ended || retire
-		for _, l := range s.lines {
-			l.stopIdleWatch()
+		for _, q := range s.queues {
+			q.stopIdleWatch()
 		}
-		period := upkeepPeriod * time.Duration(1+s.tickets/keysPerPeriod)
+		period := upkeepPeriod * time.Duration(1+s.keyCount/keysPerPeriod)
 		d.mu.Unlock()
 		if retire {
-			return littered
+			return mayHaveOrphans
 		}
 		timer.Reset(period)
 		d.inBackground(s, "listing the keys of an etcd lease", d.audit)
@@ -82,7 +87,7 @@ func (d *driver) inBackground(s *session, what string, chore func(context.Contex
 // keepAhead sends the keep-alive that a join would soon have to wait for.
 func (d *driver) keepAhead(ctx context.Context, s *session) error {
 	d.mu.Lock()
-	needless := s.over() || s.beat.age(time.Now()) <= s.ttl/joinAhead
+	needless := s.over() || s.heartbeat.age(time.Now()) <= s.ttl/keepAheadAge
 	d.mu.Unlock()
 	if needless {
 		return nil
@@ -90,14 +95,15 @@ func (d *driver) keepAhead(ctx context.Context, s *session) error {
 	return d.keepAlive(ctx, s)
 }
 
-// audit compares the keys on the session's lease with its tickets. One request
-// thus stands in for a watch on every held key. The list is only a hint: a
-// holder that is missing from it polls, and a key too many is read again.
+// audit compares the keys that etcd lists on the session's lease with those that
+// the session has reserved. This one request replaces a watch on every held key.
+// The list may be out of date, so it decides nothing: a holder that is missing
+// from it is told to poll, and an unexpected key is read again.
 func (d *driver) audit(ctx context.Context, s *session) error {
 	d.mu.Lock()
-	holders, littered := s.holdersSince(time.Now().Add(-briefHold)), s.littered
+	holders, mayHaveOrphans := s.holdersBefore(time.Now().Add(-briefHold)), s.mayHaveOrphans
 	d.mu.Unlock()
-	if len(holders) == 0 && !littered {
+	if len(holders) == 0 && !mayHaveOrphans {
 		return nil
 	}
 	lease, err := call(ctx, d, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
@@ -109,16 +115,17 @@ func (d *driver) audit(ctx context.Context, s *session) error {
 	var suspects []string
 	d.mu.Lock()
 	for _, listed := range lease.Keys {
-		// Where only the client's KV has a namespace, these keys start with it.
+		// If the client's KV has a namespace and its Lease has none, the listed keys
+		// start with that namespace. So build each path from its last two parts.
 		folder, slot := path.Split(string(listed))
 		key := string(d.keys) + path.Base(folder) + "/" + slot
 		delete(holders, key)
-		if t := s.ticketAt(key); littered && t == nil {
+		if k := s.keyAt(key); mayHaveOrphans && k == nil {
 			suspects = append(suspects, key)
 		}
 	}
-	for _, t := range holders {
-		d.wakes = append(d.wakes, wake{id: t.claim.ID})
+	for _, k := range holders {
+		d.wakes = append(d.wakes, wake{id: k.claim.ID})
 	}
 	d.unlock()
 	for keys := range slices.Chunk(suspects, batchSize) {
@@ -129,22 +136,22 @@ func (d *driver) audit(ctx context.Context, s *session) error {
 	return nil
 }
 
-// holdersSince returns by key the held tickets that were issued before then.
-func (s *session) holdersSince(then time.Time) map[string]*ticket {
-	holders := map[string]*ticket{}
-	for _, l := range s.lines {
-		for key, t := range l.tickets {
-			if t.held && t.issued.Before(then) {
-				holders[key] = t
+// holdersBefore returns, by path, the held keys that were reserved before then.
+func (s *session) holdersBefore(then time.Time) map[string]*claimKey {
+	holders := map[string]*claimKey{}
+	for _, q := range s.queues {
+		for key, k := range q.keys {
+			if k.held && k.reservedAt.Before(then) {
+				holders[key] = k
 			}
 		}
 	}
 	return holders
 }
 
-// sweep deletes those of the keys that no ticket stands for. A ticket exists
-// before its put is sent and never returns once dropped, so the verdict on a
-// value that has been read is final.
+// sweep deletes those of the keys that are orphans. A key is reserved before its
+// put is sent, and a reservation that has ended never returns. So a stored value
+// that matches no reservation will never match one.
 func (d *driver) sweep(ctx context.Context, s *session, keys []string) error {
 	var gets, deletes []clientv3.Op
 	for _, key := range keys {
@@ -157,8 +164,9 @@ func (d *driver) sweep(ctx context.Context, s *session, keys []string) error {
 	d.mu.Lock()
 	for i, key := range keys {
 		for _, kv := range reply.Responses[i].GetResponseRange().GetKvs() {
-			if t := s.ticketAt(key); kv.Lease == int64(s.id) && (t == nil || t.value != string(kv.Value)) {
-				deletes = append(deletes, deleteIfValue(key, string(kv.Value)))
+			if k := s.keyAt(key); kv.Lease == int64(s.id) && (k == nil || k.value != string(kv.Value)) {
+				// A key that has been written since may have been detached.
+				deletes = append(deletes, onlyIf(unchanged(key, []*mvccpb.KeyValue{kv}), []clientv3.Op{clientv3.OpDelete(key)}))
 			}
 		}
 	}
@@ -169,12 +177,12 @@ func (d *driver) sweep(ctx context.Context, s *session, keys []string) error {
 	return err
 }
 
-// sleep waits, and reports false if ctx ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
+// sleep waits for the duration, and fails if ctx ends first.
+func sleep(ctx context.Context, duration time.Duration) error {
 	select {
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	case <-time.After(duration):
-		return true
+		return nil
 	}
 }

@@ -10,12 +10,15 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/batonurl"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
 )
 
@@ -34,13 +37,13 @@ func handOver(t *testing.T, locks *baton.Client) {
 	t.Helper()
 	first := acquire(t, locks.Mutex("a"))
 	second := acquireLater(t, locks.Mutex("a"))
-	eventually(t, "a waiter", func() bool {
+	await.True(t, "a waiter", func() bool {
 		status, err := locks.Inspect(t.Context(), "a")
 		check(t, err)
 		return len(status.Claims) == 2
 	})
 	valid := first.ValidUntil()
-	eventually(t, "a renewal", func() bool { return first.ValidUntil().After(valid) })
+	await.True(t, "a renewal", func() bool { return first.ValidUntil().After(valid) })
 	check(t, first.Release(t.Context()))
 	check(t, receive(t, "the hand-over", second).Release(t.Context()))
 }
@@ -93,7 +96,7 @@ func TestURLWithUserAndPassword(t *testing.T) {
 	expectDenied(t, s.URL("/app"), "give a user")
 
 	s.Members[0].Restart() // which forgets the tokens that it gave out
-	eventually(t, "a connection", func() bool { return driver.Ping(t.Context()) == nil })
+	await.True(t, "a connection", func() bool { return driver.Ping(t.Context()) == nil })
 	handOver(t, locks)
 }
 
@@ -178,6 +181,55 @@ func TestBadURLIsInvalid(t *testing.T) {
 	} {
 		if _, _, err := storeurl.Store(rawURL, nil); !errors.Is(err, baton.ErrInvalid) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%s gave %v, want ErrInvalid", rawURL, err)
+		}
+	}
+}
+
+func TestCertificateWithoutAName(t *testing.T) {
+	t.Parallel()
+	cert := testserver.NewNamelessCert(t)
+	cert.Config.InsecureSkipVerify = true // for the test's own clients
+	s := start(t, testserver.EtcdOptions{Cert: &cert})
+	if _, err := batonurl.Open(t.Context(), s.URL("")); !seam.IsPermanent(err) || !strings.Contains(err.Error(), "tls_verify=ca") {
+		t.Errorf("verifying the name gave %v", err)
+	}
+	acquire(t, open(t, s.URL("")+"&tls_verify=ca").Mutex("a"))
+
+	unverified := url.Values{"tls_verify": {"none"}, "tls_cert": {cert.CertFile}, "tls_key": {cert.KeyFile}}
+	locks, driver, err := storeurl.Open(t.Context(), "etcd://"+s.Addrs()[0]+"?"+unverified.Encode(), nil)
+	check(t, err)
+	defer locks.Close()
+	if got, err := driver.Diagnose(t.Context()); err != nil || len(got.Risks) != 1 || !strings.Contains(got.Risks[0].Problem, "tls_verify=none") {
+		t.Errorf("Diagnose gave %+v, %v", got, err)
+	}
+	if _, err := batonurl.Open(t.Context(), "etcd://"+s.Addrs()[0]); err == nil || !strings.Contains(err.Error(), "TLS") {
+		t.Errorf("a client without TLS got %v", err)
+	}
+}
+
+func TestTLSToAPlainPortSaysSo(t *testing.T) {
+	s := startOne(t)
+	if _, err := batonurl.Open(t.Context(), s.URL("")+"?tls=true"); err == nil || !strings.Contains(err.Error(), "TLS") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestServerThatIsTooOldIsRefusedByItsVersion(t *testing.T) {
+	s := startOne(t)
+	backdate := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		err := invoke(ctx, method, request, reply, conn, opts...)
+		if status, ok := reply.(*pb.StatusResponse); ok {
+			status.Version = "3.2.26"
+		}
+		return err
+	}
+	client, err := clientv3.New(clientv3.Config{Endpoints: s.Addrs(), DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(backdate)}})
+	check(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	p := newProbe(t, client)
+	for _, err := range []error{p.Ping(t.Context()), p.do(seam.Join, newClaim("a", longTTL)).err} {
+		if !seam.IsPermanent(err) || !strings.Contains(err.Error(), "3.2.26 is too old") {
+			t.Errorf("got %v", err)
 		}
 	}
 }

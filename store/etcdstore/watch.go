@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// maxNarrow is how many of a session's queues have a watch to themselves.
-	// The others share one on the whole prefix, which takes no goroutine for
-	// each, but also brings the changes of every other client.
-	maxNarrow = 32
+	// maxOwnWatches is how many of a session's queues have a watch to themselves.
+	// The others share one watch on the whole prefix. That needs no goroutine for
+	// each queue, but also delivers the changes of every other client.
+	maxOwnWatches = 32
 
 	// watchLinger is how long a watch outlasts its last waiter, ready for the next.
 	watchLinger = 400 * time.Millisecond
@@ -27,113 +27,117 @@ const (
 
 var errWatchClosed = errors.New("the watch was closed")
 
-// feed is a watch that keeps the mirrors of some lines up to date.
+// watch is an etcd watch that keeps the mirrors of some queues up to date.
 //
-// It watches from now, and reads each queue afterwards. A watch from a past
-// revision can find it compacted, and is served up to 100 ms late.
-type feed struct {
+// It watches from the present revision, and reads each queue afterwards. A watch
+// from a past revision can find it compacted, and is served up to 100 ms late.
+type watch struct {
 	prefix string
 	cancel context.CancelFunc
 	added  chan struct{} // says that unread has grown
 
-	// A line is in one of these, by its queue. Events apply only to those read
-	// since the watch began, as others may have missed some.
-	unread, read map[string]*line
+	// Each queue is in one of these maps, by its prefix. Events apply only to the
+	// queues that have been read since the watch began, as the others may have
+	// missed earlier events.
+	unread, read map[string]*localQueue
 }
 
-// startWatch has the line's mirror kept up to date. The caller holds mu.
-func (d *driver) startWatch(l *line) {
-	s := l.session
+// startWatch has the queue's mirror kept up to date. The caller holds mu.
+func (d *driver) startWatch(q *localQueue) {
+	s := q.session
 	switch {
-	case l.feed != nil:
+	case q.watch != nil:
 		return
-	case s.narrow < maxNarrow:
-		s.narrow++
-		l.feed = d.newFeed(s, l.queue)
+	case s.ownWatches < maxOwnWatches:
+		s.ownWatches++
+		q.watch = d.newWatch(s, q.prefix)
 	default:
-		if s.wide == nil {
-			s.wide = d.newFeed(s, string(d.keys))
+		if s.sharedWatch == nil {
+			s.sharedWatch = d.newWatch(s, string(d.keys))
 		}
-		l.feed = s.wide
+		q.watch = s.sharedWatch
 	}
-	l.feed.unread[l.queue] = l
-	signal(l.feed.added)
+	q.watch.unread[q.prefix] = q
+	signal(q.watch.added)
 }
 
-func (l *line) stopIdleWatch() {
-	f, s := l.feed, l.session
-	if f == nil || l.waiters > 0 || time.Since(l.waited) < watchLinger {
+func (q *localQueue) stopIdleWatch() {
+	w, s := q.watch, q.session
+	if w == nil || q.waiters > 0 || time.Since(q.lastWaitEnded) < watchLinger {
 		return
 	}
-	l.feed = nil
-	l.dropIfUnused()
-	delete(f.unread, l.queue)
-	delete(f.read, l.queue)
+	q.watch = nil
+	q.dropIfUnused()
+	delete(w.unread, q.prefix)
+	delete(w.read, q.prefix)
 	switch {
-	case len(f.unread)+len(f.read) > 0:
+	case len(w.unread)+len(w.read) > 0:
 		return
-	case f == s.wide:
-		s.wide = nil
+	case w == s.sharedWatch:
+		s.sharedWatch = nil
 	default:
-		s.narrow--
+		s.ownWatches--
 	}
-	f.cancel()
+	w.cancel()
 }
 
-func (d *driver) newFeed(s *session, prefix string) *feed {
+func (d *driver) newWatch(s *session, prefix string) *watch {
 	ctx, cancel := context.WithCancel(s.ctx)
-	f := &feed{prefix: prefix, cancel: cancel, added: make(chan struct{}, 1), unread: map[string]*line{}, read: map[string]*line{}}
+	w := &watch{prefix: prefix, cancel: cancel, added: make(chan struct{}, 1), unread: map[string]*localQueue{}, read: map[string]*localQueue{}}
 	d.spawn(func() {
 		for {
-			err := d.follow(ctx, f)
-			if !sleep(ctx, rewatchPause) {
+			err := d.follow(ctx, w)
+			if err := sleep(ctx, rewatchPause); err != nil {
 				return
 			}
 			d.env.Log.Debug("watching etcd anew", "prefix", prefix, "error", err)
 			d.mu.Lock()
-			maps.Copy(f.unread, f.read)
-			clear(f.read)
+			maps.Copy(w.unread, w.read)
+			clear(w.read)
 			d.mu.Unlock()
 		}
 	})
-	return f
+	return w
 }
 
-// follow feeds the mirrors until the watch breaks.
-func (d *driver) follow(ctx context.Context, f *feed) error {
-	// Watches with the same metadata share a stream, and with it a login. Once
-	// that has expired the stream refuses new watches, so they move to another.
-	stream := strconv.FormatInt(d.refusals.Load(), 10)
+// follow updates the mirrors until the watch breaks, and returns why it did.
+func (d *driver) follow(ctx context.Context, w *watch) error {
+	// Watches with the same metadata share a gRPC stream, and with it a login. Once
+	// that login has expired the stream refuses new watches. So each refusal changes
+	// the metadata, and the next watch gets a new stream.
+	stream := strconv.FormatInt(d.refusedWatches.Load(), 10)
 	watchCtx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(ctx, "baton-stream", stream))
 	defer cancel()
-	changes := d.client.Watch(watchCtx, f.prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify())
+	changes := d.client.Watch(watchCtx, w.prefix, clientv3.WithPrefix(), clientv3.WithCreatedNotify())
 	change, open := <-changes
 	if change.Err() != nil {
-		d.refusals.Add(1)
+		d.refusedWatches.Add(1)
 	}
-	// Also after a refusal, as a read renews the login and a watch does not.
-	err := d.readQueues(ctx, f)
+	// Read even if the watch was refused, because a read renews the login and a
+	// watch does not.
+	err := d.readQueues(ctx, w)
 	for open && err == nil && change.Err() == nil {
 		select {
-		case <-f.added:
-			err = d.readQueues(ctx, f)
+		case <-w.added:
+			err = d.readQueues(ctx, w)
 		case change, open = <-changes:
-			d.apply(f, change.Events)
+			d.applyEvents(w, change.Events)
 		}
 	}
 	return cmp.Or(err, change.Err(), errWatchClosed)
 }
 
-// readQueues loads the feed's unread lines. It runs in place of apply, so what
-// it reads is no older than any event that has been passed over.
-func (d *driver) readQueues(ctx context.Context, f *feed) error {
+// readQueues loads the mirrors of the unread queues. No events are applied while
+// it runs, so what it reads includes every event that was skipped for those
+// queues.
+func (d *driver) readQueues(ctx context.Context, w *watch) error {
 	d.mu.Lock()
-	unread := slices.Collect(maps.Values(f.unread))
+	unread := slices.Collect(maps.Values(w.unread))
 	d.mu.Unlock()
-	for lines := range slices.Chunk(unread, batchSize) {
+	for queues := range slices.Chunk(unread, batchSize) {
 		var gets []clientv3.Op
-		for _, l := range lines {
-			gets = append(gets, clientv3.OpGet(l.queue, clientv3.WithPrefix()))
+		for _, q := range queues {
+			gets = append(gets, clientv3.OpGet(q.prefix, clientv3.WithPrefix()))
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		reply, err := d.txn(ctx, gets...)
@@ -142,12 +146,12 @@ func (d *driver) readQueues(ctx context.Context, f *feed) error {
 			return err
 		}
 		d.mu.Lock()
-		for i, l := range lines {
-			if f.unread[l.queue] == l {
-				delete(f.unread, l.queue)
-				f.read[l.queue] = l
-				l.mirror.load(l.queue, reply.Responses[i].GetResponseRange().GetKvs(), reply.Header.Revision)
-				d.promote(l)
+		for i, q := range queues {
+			if w.unread[q.prefix] == q {
+				delete(w.unread, q.prefix)
+				w.read[q.prefix] = q
+				q.mirror.load(q.prefix, reply.Responses[i].GetResponseRange().GetKvs(), reply.Header.Revision)
+				d.grantHolders(q)
 			}
 		}
 		d.unlock()
@@ -155,29 +159,30 @@ func (d *driver) readQueues(ctx context.Context, f *feed) error {
 	return nil
 }
 
-// apply takes one answer of the watch, which never splits a revision.
-func (d *driver) apply(f *feed, events []*clientv3.Event) {
+// applyEvents applies one response of the watch. etcd never splits a revision
+// between responses, so each mirror ends up at a whole revision.
+func (d *driver) applyEvents(w *watch, events []*clientv3.Event) {
 	d.mu.Lock()
 	defer d.unlock()
-	changed := map[*line]bool{}
+	changed := map[*localQueue]bool{}
 	for _, event := range events {
 		kv, key := event.Kv, string(event.Kv.Key)
-		l := f.read[queueOf(key)]
-		if l == nil || kv.ModRevision <= l.mirror.loaded {
+		q := w.read[queueOf(key)]
+		if q == nil || kv.ModRevision <= q.mirror.loaded {
 			continue
 		}
-		changed[l], l.mirror.revision = true, kv.ModRevision
+		changed[q], q.mirror.revision = true, kv.ModRevision
 		if event.Type == clientv3.EventTypeDelete {
-			l.mirror.remove(key)
+			q.mirror.remove(key)
 		} else {
-			l.mirror.put(kv)
+			q.mirror.put(kv)
 		}
-		if t := l.tickets[key]; t != nil && t.revision != 0 && kv.ModRevision > t.revision && !stateOf(t.claim).ended() {
-			d.wakes = append(d.wakes, wake{id: t.claim.ID}) // someone else has touched its key
+		if k := q.keys[key]; k != nil && k.revision != 0 && kv.ModRevision > k.revision && !stateOf(k.claim).ended() {
+			d.wakes = append(d.wakes, wake{id: k.claim.ID}) // someone else has touched its key
 		}
 	}
-	for l := range changed {
-		d.promote(l)
+	for q := range changed {
+		d.grantHolders(q)
 	}
 }
 
