@@ -24,5 +24,5 @@ func openZK(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if a.user != "" || a.password != "" {
 		opts = append(opts, zkstore.WithDigest(a.user, a.password))
 	}
-	return zkstore.New(a.hosts, opts...), nil, nil
+	return a.params.withTLSRisk(zkstore.New(a.hosts, opts...)), nil, nil
 }

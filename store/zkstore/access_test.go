@@ -14,6 +14,7 @@ import (
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/zkstore"
@@ -81,7 +82,7 @@ func TestNodeThatMayNotBeDeletedGoesWithItsSession(t *testing.T) {
 	}
 	s.acquire(c.Mutex("later", rare))
 	s.release(other)
-	s.eventually("the node is gone", func() bool { return len(s.nodes(operator, "job")) == 0 })
+	await.True(s, "the node is gone", func() bool { return len(s.nodes(operator, "job")) == 0 })
 }
 
 func TestRefusedDeleteIsRepeatedUntilItIsAllowed(t *testing.T) {
@@ -98,7 +99,7 @@ func TestRefusedDeleteIsRepeatedUntilItIsAllowed(t *testing.T) {
 		t.Errorf("Release: %v", err)
 	}
 	allow(zk.PermAll)
-	s.eventually("the node is gone", func() bool { return len(s.nodes(operator, "job")) == 0 })
+	await.True(s, "the node is gone", func() bool { return len(s.nodes(operator, "job")) == 0 })
 	s.release(other)
 }
 

@@ -1,7 +1,6 @@
 package zkstore
 
 import (
-	"errors"
 	"path"
 	"strings"
 
@@ -10,127 +9,135 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// claim is what the driver knows of a claim. The driver's mutex guards the
-// fields that change.
+// claim is what the driver keeps in [seam.Claim.Data]. The driver's mutex guards
+// the fields that change, and the caller of each method holds it.
 type claim struct {
 	*seam.Claim
 	session *session
-	dir     string // the parent's path
-	prefix  string // the node's path, less the sequence number
+	dir     string // the path of the name's parent node
+	prefix  string // the path of the claim's node, without the sequence number
 
-	path   string // the node's; empty until it is known
-	token  int64  // the zxid that created the node
-	rank   int    // the length of the queue when it joined; 0 if unknown
-	held   bool
-	first  bool  // no node is ahead of it
-	queued bool  // it is among the waiters of a line
-	fault  error // why it cannot wait, or cannot leave
+	// Its place in the queue.
+	path        string // of its node; empty until that is known
+	token       int64  // the zxid that created the node
+	queueLength int    // the length of the queue when it joined; 0 if unknown
+	held        bool
+	first       bool // no node is ahead of it
+	queued      bool // it is among the session's localWaiters
 
-	madeDir  bool // the parent may have been made for it
+	// Requests whose effect is not known.
+	madeDir  bool // the parent may have been created for this claim
 	creating bool // a create was sent and not answered
-	deleting bool // so was a delete
-	answered bool // the core has been told where it stands
-	leaving  bool
-	stranded bool
-	over     bool // the node is gone, or left to the session's end
+	deleting bool // a delete was sent and not answered
+
+	answered  bool  // the engine has been told that it holds, waits or is refused
+	leaving   bool  // a Leave has been submitted
+	refusal   error // the permanent error that keeps it from waiting or from leaving
+	stranded  bool  // the server refuses to delete its node
+	forgotten bool  // its node is gone, or is left to go with the session
 }
 
-// claimOf returns the state of a step's claim. The mutex is held.
+// claimOf returns the state of a step's claim, and creates it on first use. The
+// caller holds the mutex.
 func (d *driver) claimOf(step *seam.Step) *claim {
-	// Until the core has had an answer, a claim that has ended can start over.
+	// A claim that has ended can start over with a join, but only if the engine
+	// never had an answer for it.
 	if c, ok := step.Claim.Data.(*claim); ok && (!c.ended() || c.answered || c.leaving || !joins(step)) {
 		return c
 	}
 	c := &claim{Claim: step.Claim, dir: d.dir(step.Claim.Name)}
 	c.prefix = c.dir + "/" + nodePrefix(step.Claim)
-	c.session = d.sessionFor(c.TTL, c.load())
-	c.session.users++
-	c.session.load += c.load()
+	c.session = d.sessionFor(c.TTL, c.pathSize())
+	c.session.usage.users++
+	c.session.usage.pathBytes += c.pathSize()
 	step.Claim.Data = c
 	return c
 }
 
 func joins(step *seam.Step) bool { return step.Op == seam.Join || step.Op == seam.Try }
 
-// load is what the claim's node adds to the transaction that ends its session.
-func (c *claim) load() int { return len(c.prefix) + len("-2147483648") + 4 }
+// pathSize is how many bytes the claim's node adds to the transaction that ends
+// its session.
+func (c *claim) pathSize() int { return len(c.prefix) + len("-2147483648") + 4 }
 
 func (c *claim) node() string { return path.Base(c.path) }
 
-// ended reports whether the claim can have no node from now on. The mutex is
-// held, as it is for the methods below.
+// ended reports whether the claim is over: either it is forgotten, or its session
+// has ended.
 func (c *claim) ended() bool {
-	return c.over || c.session.ctx.Err() != nil
+	return c.forgotten || c.session.ctx.Err() != nil
 }
 
 // created records the claim's node.
-func (c *claim) created(path string, zxid int64, rank int) {
+func (c *claim) created(path string, zxid int64, queueLength int) {
 	s := c.session
-	c.path, c.token, c.rank, c.creating = path, zxid, rank, false
-	c.held, c.first = rank == 1, rank == 1
+	c.path, c.token, c.queueLength, c.creating = path, zxid, queueLength, false
+	c.held, c.first = queueLength == 1, queueLength == 1
 	c.madeDir = false
 	s.nodes[path] = c
-	s.guardLater(c)
+	s.watches.addOwnLater(c)
 }
 
-// drop forgets the claim.
-func (c *claim) drop() {
-	if c.over {
+// forget removes the claim from its session's records.
+func (c *claim) forget() {
+	if c.forgotten {
 		return
 	}
 	s := c.session
-	c.over = true
+	c.forgotten = true
 	delete(s.nodes, c.path)
-	delete(s.young, c)
-	if l := s.lines[c.dir]; l != nil {
-		l.remove(c)
+	delete(s.watches.pending, c)
+	if w := s.waiters[c.dir]; w != nil {
+		w.remove(c)
 	}
-	s.load -= c.load()
+	s.usage.pathBytes -= c.pathSize()
 	s.release()
 }
 
-// strand leaves a node that the server refuses to delete to the end of its
-// session, unless a later Leave is allowed. The session takes no more claims,
-// and ends with the last of those that it has.
+// strand gives up on a node that the server refuses to delete. Unless a later
+// Leave succeeds, the node goes when its session ends. To hasten that, the session
+// takes no more claims, and closes with the last of those that it has.
 func (c *claim) strand(why error) {
-	c.fault, c.stranded, c.session.tainted = why, true, true
-	c.drop()
+	c.refusal, c.stranded, c.session.usage.hasStrandedNode = why, true, true
+	c.forget()
 }
 
-// farewell answers a Leave that finds nothing to delete.
-func (c *claim) farewell(step *seam.Step) seam.Result {
-	c.drop()
-	if c.deleting || step.Again || c.path == "" {
+// leaveResult forgets the claim, and answers a Leave that finds no node to delete.
+// If a delete went unanswered, that delete may be what removed the node.
+func (c *claim) leaveResult() seam.Result {
+	c.forget()
+	if c.deleting {
 		return seam.Result{State: seam.Left}
 	}
 	return seam.Result{State: seam.Gone}
 }
 
-// gone records that a transaction has deleted the claim's node, or missed it.
-func (s *session) gone(c *claim) {
+// confirmDeleted records that a transaction has deleted the claim's node, or found
+// it missing.
+func (s *session) confirmDeleted(c *claim) {
 	s.locked(func() { c.stranded = false })
-	s.departed(c.path)
+	s.nodeDeleted(c.path)
 }
 
 // recoverNode finds out what became of a create whose reply was lost.
 func (s *session) recoverNode(c *claim) error {
-	if err := s.catchUp(); err != nil {
+	if err := s.tree.catchUp(); err != nil {
 		return err
 	}
-	names, _, err := s.conn.Children(c.dir)
+	names, _, err := s.tree.conn.Children(c.dir)
 	if except(err, zk.ErrNoNode) != nil {
-		return at(c.dir, err)
+		return withPath(c.dir, err)
 	}
 	for _, name := range names {
 		path := c.dir + "/" + name
 		if !strings.HasPrefix(path, c.prefix) {
 			continue
 		}
-		exists, stat, err := s.conn.Exists(path)
+		exists, stat, err := s.tree.conn.Exists(path)
 		if err != nil {
-			return at(path, err)
+			return withPath(path, err)
 		}
-		if exists && stat.EphemeralOwner == s.conn.SessionID() {
+		if exists && stat.EphemeralOwner == s.tree.conn.SessionID() {
 			s.locked(func() { c.created(path, stat.Czxid, 0) })
 			return nil
 		}
@@ -139,39 +146,22 @@ func (s *session) recoverNode(c *claim) error {
 	return nil
 }
 
-// catchUp returns once the server has applied all that the ensemble accepted
-// before the call. Unlike a sync, it needs a quorum, so a deposed leader fails.
-func (s *session) catchUp() error {
-	_, err := s.conn.Multi(&zk.CheckVersionRequest{Path: s.root, Version: -1})
-	return at(s.root, except(err, zk.ErrNoNode))
-}
-
-// makeDir makes the parent of a name's claims. It is a container, which the
-// server removes once it has had children and has none.
-func (s *session) makeDir(dir string) error {
-	create := func() error {
-		s.closing.RLock()
-		defer s.closing.RUnlock()
-		_, err := s.conn.CreateContainer(dir, nil, zk.FlagContainer, s.acls)
-		return at(dir, except(err, zk.ErrNodeExists))
+// nodeDeleted records that a node is gone, whether it was this session's or was
+// ahead of one of its waiters.
+func (s *session) nodeDeleted(node string) {
+	s.mu.Lock()
+	delete(s.watches.set, node)
+	c := s.nodes[node]
+	lost := c != nil && !c.leaving && c.answered
+	if c != nil {
+		c.forget()
 	}
-	if err := create(); !errors.Is(err, zk.ErrNoNode) {
-		return err
+	if w := s.waiters[path.Dir(node)]; w != nil {
+		w.deleted = append(w.deleted, path.Base(node))
+		w.schedule()
 	}
-	if err := s.makePath(s.root); err != nil {
-		return err
+	s.mu.Unlock()
+	if lost {
+		s.env.Wake(c.ID, 0)
 	}
-	return except(create(), zk.ErrNoNode) // a root that is a container can be reaped
-}
-
-// makePath makes a lasting node and those above it.
-func (s *session) makePath(dir string) error {
-	_, err := s.conn.Create(dir, nil, zk.FlagPersistent, s.acls)
-	if errors.Is(err, zk.ErrNoNode) {
-		if err := s.makePath(path.Dir(dir)); err != nil {
-			return err
-		}
-		return s.makePath(dir)
-	}
-	return at(dir, except(err, zk.ErrNodeExists))
 }

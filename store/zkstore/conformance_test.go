@@ -37,7 +37,7 @@ func conform(t *testing.T, addrs []string) {
 					if errors.Is(err, zk.ErrNoNode) {
 						return nil, nil
 					}
-					return slices.DeleteFunc(names, func(name string) bool { return name == "%marks" }), err
+					return slices.DeleteFunc(names, func(name string) bool { return name == "%marks" || name == "%runs" }), err
 				},
 			}
 		},

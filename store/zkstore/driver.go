@@ -6,44 +6,63 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/baton/baton/internal/seam"
 )
 
 const (
-	// callTTL picks the session for calls that belong to no claim. It is the
-	// default TTL, so that most clients need only one.
+	// callTTL is the timeout of the session for calls that belong to no claim. It is
+	// the default TTL, so that most clients need only one session.
 	callTTL = 15 * time.Second
 
-	// maxLoad bounds the bytes in the paths of one session's nodes. The server
-	// lists them all in the transaction that ends the session, and one that
-	// exceeds 1 MiB can bring down the ensemble.
-	maxLoad = 512 << 10
+	// maxPathBytes bounds the bytes in the paths of one session's nodes. The server
+	// lists them all in the transaction that ends the session, and a transaction
+	// over 1 MiB can bring down the ensemble.
+	maxPathBytes = 512 << 10
 
 	// manySessions is the number above which idle sessions are not kept, as
 	// servers limit the connections from one address.
 	manySessions = 8
 )
 
+// driver implements [seam.Driver]. ZooKeeper cannot run the rule of who holds, so
+// the client does: a claim is an ephemeral node, and it holds if the nodes created
+// before it allow.
+//
+// Claims of one TTL share a [session]. Its [transport] makes the connections, and
+// its [sessionLifetime] says how long the claims are safe. A [claim] goes through
+// these states:
+//
+//	From       Event                                        To
+//	new        Join or Try; the create is answered          holding or waiting
+//	new        the create's answer is lost                  creating
+//	creating   the next step looks for the node by its id   new, holding or waiting
+//	new        a Try cannot hold, or the queue is full      forgotten, once its node is deleted
+//	waiting    the nodes in its way are deleted             holding
+//	any        Leave; the delete is answered                forgotten
+//	any        Leave; the server refuses the delete         stranded, until the session ends
+//	any        its node is deleted, or the session ends     forgotten
+//
+// Each step is a [task]. step.go plans a task's next action from the claim's state,
+// and transaction.go sends the actions of a batch together. Waiting claims are in
+// [localWaiters], which watches the nodes ahead and grants. Calls that are not
+// steps, such as reads and marks, use only a session's [tree].
 type driver struct {
 	config
 	env     seam.Env
-	acls    []zk.ACL
 	running sync.WaitGroup
 
-	// mu guards the state of all sessions, claims and lines. It is never held
-	// during I/O or a call into the core.
+	// mu guards the state of all sessions, claims and waiters. It is never held
+	// during I/O or a call into the engine.
 	mu       sync.Mutex
 	sessions map[*session]bool
 	closed   bool
 }
 
 func newDriver(cfg config, env seam.Env) *driver {
-	return &driver{config: cfg, env: env, acls: cfg.acl(), sessions: map[*session]bool{}}
+	return &driver{config: cfg, env: env, sessions: map[*session]bool{}}
 }
 
-func (*driver) Traits() seam.Traits { return seam.Traits{Sessions: true} }
+func (*driver) Traits() seam.Traits { return seam.Traits{Sessions: true, NoHandles: true} }
 
 func (d *driver) locked(f func()) {
 	d.mu.Lock()
@@ -51,16 +70,17 @@ func (d *driver) locked(f func()) {
 	f()
 }
 
-// sessionFor returns a live session with room for a path. The mutex is held.
-func (d *driver) sessionFor(ttl time.Duration, load int) *session {
+// sessionFor returns a live session that has room for a path of so many bytes, and
+// starts one if there is none. The caller holds the mutex.
+func (d *driver) sessionFor(ttl time.Duration, pathBytes int) *session {
 	for s := range d.sessions {
-		if s.ttl == ttl && !s.tainted && s.load+load <= maxLoad && s.ctx.Err() == nil {
+		if s.ttl == ttl && !s.usage.hasStrandedNode && s.usage.pathBytes+pathBytes <= maxPathBytes && s.ctx.Err() == nil {
 			return s
 		}
 	}
 	for s := range d.sessions {
-		if s.users == 0 && len(d.sessions) >= manySessions {
-			s.end(errRetired)
+		if s.usage.users == 0 && len(d.sessions) >= manySessions {
+			s.end(errSessionClosed)
 		}
 	}
 	s := newSession(d, ttl)
@@ -80,26 +100,28 @@ func (d *driver) Submit(step *seam.Step) {
 	if step.Op == seam.Leave {
 		c.leaving = true
 	} else if s.ctx.Err() != nil {
-		// That the claim is gone is said only once a server answers again:
-		// until then the truth is that the store cannot be reached.
+		// The claim ended with its session. A new session answers Gone once it has
+		// connected. Until then the step fails, which tells the caller the more useful
+		// fact that the store cannot be reached.
 		s = d.sessionFor(c.TTL, 0)
 	}
 	d.mu.Unlock()
-	s.steps.Add(s.shield(step))
+	s.steps.Add(s.mapCloseError(step))
 }
 
-// shield returns the step, but reporting the end of this session as such. Its
-// queue would say that the driver is closed.
-func (s *session) shield(step *seam.Step) *seam.Step {
-	shielded := *step
-	shielded.Done = func(result seam.Result, err error) {
+// mapCloseError returns a copy of the step for this session's batches. When the
+// session ends, they fail their steps as if the whole driver had closed. The copy
+// reports the end of the session instead.
+func (s *session) mapCloseError(step *seam.Step) *seam.Step {
+	mapped := *step
+	mapped.Done = func(result seam.Result, err error) {
 		if errors.Is(err, seam.ErrDriverClosed) {
 			s.mu.Lock()
 			c, closed := step.Claim.Data.(*claim), s.closed
 			switch {
 			case closed:
 			case step.Op == seam.Leave:
-				result, err = c.farewell(step), nil
+				result, err = c.leaveResult(), nil
 			default:
 				err = context.Cause(s.ctx)
 			}
@@ -107,12 +129,12 @@ func (s *session) shield(step *seam.Step) *seam.Step {
 		}
 		step.Done(result, err)
 	}
-	return &shielded
+	return &mapped
 }
 
-// call runs requests that are safe to repeat, and does so if the connection
-// breaks. It returns when ctx ends, though the library's calls do not.
-func call[T any](ctx context.Context, d *driver, requests func(*session) (T, error)) (T, error) {
+// call runs requests that are safe to repeat, and repeats them if the connection
+// breaks. It returns when ctx ends, although the library's calls do not.
+func call[T any](ctx context.Context, d *driver, requests func(*tree) (T, error)) (T, error) {
 	type outcome struct {
 		value T
 		err   error
@@ -126,11 +148,12 @@ func call[T any](ctx context.Context, d *driver, requests func(*session) (T, err
 			return last.value, seam.ErrDriverClosed
 		}
 		s, done := d.sessionFor(callTTL, 0), make(chan outcome, 1)
-		s.users++
+		s.usage.users++
 		d.running.Go(func() {
 			var o outcome
-			if o.err = s.await(ctx); o.err == nil {
-				o.value, o.err = requests(s)
+			o.err = s.await(ctx)
+			if o.err == nil {
+				o.value, o.err = requests(&s.tree)
 				o.err = s.describe(o.err)
 			}
 			d.locked(s.release)
@@ -155,7 +178,7 @@ func (d *driver) Close(ctx context.Context) error {
 	d.mu.Lock()
 	d.closed = true
 	for s := range d.sessions {
-		s.end(errRetired)
+		s.end(errSessionClosed)
 	}
 	d.mu.Unlock()
 	seam.Wait(ctx, &d.running)

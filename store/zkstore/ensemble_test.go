@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 )
@@ -62,7 +63,7 @@ func TestHolderOnAFollowerThatHasLostTheLeaderIsToldFirst(t *testing.T) {
 		waiters = append(waiters, s.queue(rival, rival.Mutex(name), name, 2))
 	}
 	renewed := time.Now().Add(2 * time.Second)
-	s.eventually("the leases are renewed", func() bool { return leases[0].Err() != nil || leases[0].ValidUntil().After(renewed) })
+	await.True(s, "the leases are renewed", func() bool { return leases[0].Err() != nil || leases[0].ValidUntil().After(renewed) })
 	reader := onFollower.operator()
 	link.Blackhole(faultproxy.Both)
 	defer link.Heal()
@@ -118,7 +119,7 @@ func killLeaderUnderLoad(s site, z *testserver.ZooKeeper) {
 	}
 	progress := func() {
 		goal := grants.Load() + 100
-		s.eventually("100 more grants", func() bool { return grants.Load() >= goal })
+		await.True(s, "100 more grants", func() bool { return grants.Load() >= goal })
 	}
 	progress()
 	z.Leader().Kill()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/zkstore"
@@ -65,11 +66,11 @@ func TestAbandonedCreateLeavesNoOrphanInALiveSession(t *testing.T) {
 				s.must(err)
 				return exists && (name == "parent" || int(stat.NumChildren) > before)
 			}
-			s.eventually("the create is applied", made)
+			await.True(s, "the create is applied", made)
 			cancel()
 			<-w.done
 			link.Heal()
-			s.eventually("what it made is gone", func() bool { return !made() })
+			await.True(s, "what it made is gone", func() bool { return !made() })
 			s.release(other)
 		})
 	}
@@ -98,7 +99,7 @@ func TestLeaseSurvivesAConnectionThatFallsSilent(t *testing.T) {
 	lease := s.acquire(c.Mutex("job", baton.WithTTL(6*time.Second)))
 	link.Strand()
 	renewed := time.Now().Add(5 * time.Second)
-	s.eventually("the lease is renewed", func() bool { return lease.Err() != nil || lease.ValidUntil().After(renewed) })
+	await.True(s, "the lease is renewed", func() bool { return lease.Err() != nil || lease.ValidUntil().After(renewed) })
 	s.release(lease)
 }
 
@@ -140,7 +141,7 @@ func (s site) breakOn(link *faultproxy.Link, matches func(request []byte) bool) 
 		conn, err := link.Dial(ctx, network, addr)
 		return brittle{conn, breaks}, err
 	})
-	return dial, func() { s.eventually("a write fails", broke.Load) }
+	return dial, func() { await.True(s, "a write fails", broke.Load) }
 }
 
 func TestSessionSurvivesAFailedWriteOfItsCredentials(t *testing.T) {
@@ -188,7 +189,7 @@ func TestPassingCertificateErrorFailsNoWaiterAndLeavesNoOrphan(t *testing.T) {
 	w := s.queue(c, c.Mutex("job", rare), "job", 2)
 	untrusted.Store(true)
 	link.Reset()
-	s.eventually("a dial fails", func() bool { return refusals.Load() > 0 })
+	await.True(s, "a dial fails", func() bool { return refusals.Load() > 0 })
 	if err := lease.Release(s.ctx()); !errors.Is(err, baton.ErrUnavailable) {
 		t.Errorf("Release: %v", err)
 	}

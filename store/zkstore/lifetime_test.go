@@ -10,7 +10,7 @@ const granted = 12 * time.Second
 
 func TestRegularProbesKeepTwoThirdsOfTheTimeoutSafe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var e evidence
+		var e sessionLifetime
 		e.connected(time.Now(), granted)
 		for range 3 * probesPerTimeout {
 			time.Sleep(granted / probesPerTimeout)
@@ -24,7 +24,7 @@ func TestRegularProbesKeepTwoThirdsOfTheTimeoutSafe(t *testing.T) {
 
 func TestActivityAfterAPauseCountsOnlyOnceTheLeaderHasAskedForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var e evidence
+		var e sessionLifetime
 		e.connected(time.Now(), granted)
 		time.Sleep(10 * time.Second)
 		e.answered(time.Now())

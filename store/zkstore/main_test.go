@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/zkstore"
@@ -140,7 +141,7 @@ func (s site) operator() *zk.Conn {
 			_, ok = <-events
 		}
 	})
-	s.eventually("the operator connects", func() bool { return conn.State() == zk.StateHasSession })
+	await.True(s, "the operator connects", func() bool { return conn.State() == zk.StateHasSession })
 	return conn
 }
 
@@ -172,15 +173,6 @@ func (s site) nodes(conn *zk.Conn, name string) []string {
 		names[i] = dir + "/" + names[i]
 	}
 	return names
-}
-
-func (s site) eventually(what string, holds func() bool) {
-	s.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.Fatalf("timed out until %s", what)
-		}
-	}
 }
 
 func (s site) acquire(lock *baton.Lock) *baton.Lease {
@@ -221,7 +213,7 @@ func (s site) queue(c *baton.Client, lock *baton.Lock, name string, claims int) 
 
 func (s site) awaitClaims(c *baton.Client, name string, claims int) {
 	s.Helper()
-	s.eventually(fmt.Sprint(name, " has ", claims, " claims"), func() bool {
+	await.True(s, fmt.Sprint(name, " has ", claims, " claims"), func() bool {
 		status, err := c.Inspect(s.Context(), name)
 		return err == nil && len(status.Claims) == claims
 	})

@@ -10,21 +10,22 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// marksDir is the parent of the marks. No name is encoded as its last part.
+// marksDir is the parent of the marks. "%marks" is not the encoding of any name,
+// so it is never taken for a queue.
 func (c config) marksDir() string { return c.root + "/%marks" }
 
 func (c config) markPath(name string) string { return c.marksDir() + "/" + seam.Segment(name) }
 
 // readMark returns a name's mark, and its node's Stat if there is one.
-func (s *session) readMark(name string) (seam.Mark, *zk.Stat, error) {
-	path := s.markPath(name)
-	data, stat, err := s.conn.Get(path)
+func (t *tree) readMark(name string) (seam.Mark, *zk.Stat, error) {
+	path := t.markPath(name)
+	data, stat, err := t.conn.Get(path)
 	if err != nil {
-		return seam.Mark{}, nil, at(path, except(err, zk.ErrNoNode))
+		return seam.Mark{}, nil, withPath(path, except(err, zk.ErrNoNode))
 	}
 	r, err := parseRecord(data)
 	if err != nil {
-		return seam.Mark{}, nil, seam.Permanent(fmt.Errorf("the mark at %s cannot be read: %w", path, err))
+		return seam.Mark{}, nil, seam.Permanent(fmt.Errorf("the mark at %s cannot be read: %w; upgrade Baton, or forget the job", path, err))
 	}
 	return seam.Mark{Tick: r.Tick, By: r.By}, stat, nil
 }
@@ -39,9 +40,9 @@ func (d *driver) Mark(ctx context.Context, of *seam.Claim) (seam.MarkResult, err
 	if node == "" {
 		return seam.NotHeld, nil
 	}
-	return call(ctx, d, func(s *session) (seam.MarkResult, error) {
+	return call(ctx, d, func(t *tree) (seam.MarkResult, error) {
 		for ctx.Err() == nil {
-			if result, err := s.tryMark(of, node); result != 0 || err != nil {
+			if result, err := t.tryMark(of, node); !errors.Is(err, errStartOver) {
 				return result, err
 			}
 		}
@@ -49,17 +50,19 @@ func (d *driver) Mark(ctx context.Context, of *seam.Claim) (seam.MarkResult, err
 	})
 }
 
-// tryMark moves a mark while node exists. A claim that held once holds for as
-// long as its node does. No result and no error means that it must start over.
-func (s *session) tryMark(c *seam.Claim, node string) (seam.MarkResult, error) {
-	// As a transaction of its own, the check also brings the server up to date.
+// tryMark moves a mark on the condition that the claim's node exists. That is
+// enough, because a claim that has held once holds for as long as its node exists.
+// It returns errStartOver if the mark changed meanwhile.
+func (t *tree) tryMark(c *seam.Claim, node string) (seam.MarkResult, error) {
+	// Sent first as a transaction of its own, the check also brings this server up
+	// to date before the mark is read.
 	holds := &zk.CheckVersionRequest{Path: node, Version: -1}
-	if _, err := s.conn.Multi(holds); errors.Is(err, zk.ErrNoNode) {
+	if _, err := t.conn.Multi(holds); errors.Is(err, zk.ErrNoNode) {
 		return seam.NotHeld, nil
 	} else if err != nil {
-		return 0, at(node, err)
+		return 0, withPath(node, err)
 	}
-	mark, stat, err := s.readMark(c.Name)
+	mark, stat, err := t.readMark(c.Name)
 	switch {
 	case err != nil:
 		return 0, err
@@ -68,27 +71,13 @@ func (s *session) tryMark(c *seam.Claim, node string) (seam.MarkResult, error) {
 	case stat != nil && mark.Tick >= c.Tick:
 		return seam.Passed, nil
 	}
-	path, data := s.markPath(c.Name), record{Tick: c.Tick, By: c.ID}.encode()
-	var write any = &zk.CreateRequest{Path: path, Data: data, Acl: s.acls}
-	if stat != nil {
-		write = &zk.SetDataRequest{Path: path, Data: data, Version: stat.Version}
-	}
-	replies, err := s.conn.Multi(holds, write)
+	path, data := t.markPath(c.Name), record{Tick: c.Tick, By: c.ID}.encode()
+	replies, err := t.conn.Multi(holds, t.replaceOp(path, data, stat))
 	switch {
 	case err == nil:
 		return seam.Marked, nil
 	case len(replies) > 0 && errors.Is(replies[0].Error, zk.ErrNoNode):
 		return seam.NotHeld, nil
-	case errors.Is(err, zk.ErrNoNode):
-		return 0, s.makePath(s.marksDir())
 	}
-	return 0, at(path, except(err, zk.ErrNodeExists, zk.ErrBadVersion))
-}
-
-func (d *driver) Forget(ctx context.Context, name string) error {
-	_, err := call(ctx, d, func(s *session) (struct{}, error) {
-		path := s.markPath(name)
-		return struct{}{}, at(path, except(s.conn.Delete(path, -1), zk.ErrNoNode))
-	})
-	return err
+	return 0, t.explainReplace(path, err)
 }

@@ -89,8 +89,9 @@ func sortNames(names []string) bool {
 	return true
 }
 
-// blockers returns the fewest of the nodes ahead of a claim of which one has to
-// leave before the claim can hold. It returns none if the claim holds.
+// blockers returns the nodes that a waiter must watch: the fewest of those ahead
+// of it such that it cannot hold until one of them is deleted. It returns none if
+// the claim holds.
 func blockers(ahead []string, mode seam.Mode) []string {
 	// Whether a set of claims can hold together does not depend on its order.
 	var admission seam.Admission
@@ -133,9 +134,9 @@ func parseRecord(data []byte) (record, error) {
 	return r, nil
 }
 
-// headNote starts the data of a parent that names a node which left as the
-// first of its queue. As no node joins ahead of another, all those up to its
-// sequence number are gone for as long as that parent lasts.
+// headNote starts the data of a parent node, and is followed by the name of a node
+// that was first in the queue when it was deleted. No node joins ahead of another,
+// so every node up to that sequence number is gone too.
 const headNote = "baton1 head "
 
 // departedBy returns how many nodes at the front of a queue are gone according

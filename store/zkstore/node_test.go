@@ -97,13 +97,13 @@ func FuzzNode(f *testing.F) {
 	})
 }
 
-func FuzzGreeting(f *testing.F) {
+func FuzzHandshake(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x25\x00\x00\x00\x00\x00\x00\x0f\xa0\x01\x00\x00\x00\x00\x00\x00\x01"))
 	f.Add([]byte("HTTP/1.1 400 Bad Request"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		head := make([]byte, greetingSize)
+		head := make([]byte, handshakeSize)
 		copy(head, data)
-		if timeout, expired, err := parseGreeting(head); err == nil && !expired && timeout <= 0 {
+		if timeout, expired, err := parseHandshake(head); err == nil && !expired && timeout <= 0 {
 			t.Errorf("%q grants %v", head, timeout)
 		}
 	})

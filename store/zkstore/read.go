@@ -15,65 +15,22 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// pageSize is how many names List reads at a time.
+// pageSize is how many names a listing reads at a time.
 const pageSize = 64
 
-// child is a node of a queue with what is stored in it.
-type child struct {
-	name string
-	data []byte
-	stat *zk.Stat
-}
-
-// list returns the names of a parent's children in queue order.
-func (s *session) list(dir string) ([]string, error) {
-	names, _, err := s.conn.Children(dir)
+func (t *tree) entries(name string) ([]seam.Entry, error) {
+	dir := t.dir(name)
+	names, _, err := t.conn.Children(dir)
 	if err != nil {
-		return nil, at(dir, except(err, zk.ErrNoNode))
+		return nil, withPath(dir, except(err, zk.ErrNoNode))
 	}
-	if sortNames(names) {
-		return names, nil
-	}
-	children, err := s.fetch(dir, names)
-	names = names[:0]
-	for _, c := range children {
-		names = append(names, c.name)
-	}
-	return names, err
-}
-
-// fetch reads those of the children that still exist, in order of creation.
-func (s *session) fetch(dir string, names []string) ([]child, error) {
-	children := make([]child, len(names))
-	err := each(names, func(i int, name string) error {
-		data, stat, err := s.conn.Get(dir + "/" + name)
-		if err == nil {
-			children[i] = child{name, data, stat}
-		}
-		return at(dir+"/"+name, except(err, zk.ErrNoNode))
-	})
-	if err != nil {
-		return nil, err
-	}
-	children = slices.DeleteFunc(children, func(c child) bool { return c.stat == nil })
-	slices.SortFunc(children, func(a, b child) int {
-		return cmp.Or(cmp.Compare(a.stat.Czxid, b.stat.Czxid), cmp.Compare(sequenceOf(a.name), sequenceOf(b.name)))
-	})
-	return children, nil
-}
-
-func (s *session) entries(name string) ([]seam.Entry, error) {
-	dir := s.dir(name)
-	names, _, err := s.conn.Children(dir)
-	if err != nil {
-		return nil, at(dir, except(err, zk.ErrNoNode))
-	}
-	children, err := s.fetch(dir, names)
+	children, err := t.fetch(dir, names)
 	var entries []seam.Entry
 	var admission seam.Admission
 	for _, c := range children {
 		entry := c.entry()
-		if entry.Held = admission.Admit(entry.Mode); entry.Held {
+		entry.Held = admission.Admit(entry.Mode)
+		if entry.Held {
 			entry.Token = c.stat.Czxid
 		}
 		entries = append(entries, entry)
@@ -94,34 +51,41 @@ func (c child) entry() seam.Entry {
 }
 
 func (d *driver) Read(ctx context.Context, name string) (seam.Queue, error) {
-	return call(ctx, d, func(s *session) (seam.Queue, error) {
-		if err := s.catchUp(); err != nil {
+	return call(ctx, d, func(t *tree) (seam.Queue, error) {
+		if err := t.catchUp(); err != nil {
 			return seam.Queue{}, err
 		}
-		entries, err := s.entries(name)
+		entries, err := t.entries(name)
 		if err != nil {
 			return seam.Queue{}, err
 		}
-		mark, _, err := s.readMark(name)
+		mark, _, err := t.readMark(name)
 		return seam.Queue{Name: name, Entries: entries, Mark: mark}, err
 	})
 }
 
 func (d *driver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
-	return func(yield func(seam.Queue, error) bool) {
-		names, err := call(ctx, d, func(s *session) ([]string, error) { return s.names(prefix) })
+	return listInPages(ctx, d, prefix, []string{d.root}, (*tree).queues)
+}
+
+// listInPages finds the names that start with prefix and have a node under one
+// of the parents, and yields what readPage returns for them, a page at a time.
+func listInPages[T any](ctx context.Context, d *driver, prefix string, parents []string, readPage func(*tree, []string) ([]T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		names, err := call(ctx, d, func(t *tree) ([]string, error) { return t.names(prefix, parents) })
 		if err != nil {
-			yield(seam.Queue{}, err)
+			yield(none, err)
 			return
 		}
 		for page := range slices.Chunk(names, pageSize) {
-			queues, err := call(ctx, d, func(s *session) ([]seam.Queue, error) { return s.page(page) })
+			items, err := call(ctx, d, func(t *tree) ([]T, error) { return readPage(t, page) })
 			if err != nil {
-				yield(seam.Queue{}, err)
+				yield(none, err)
 				return
 			}
-			for _, queue := range queues {
-				if len(queue.Entries) > 0 && !yield(queue, nil) {
+			for _, item := range items {
+				if !yield(item, nil) {
 					return
 				}
 			}
@@ -129,43 +93,56 @@ func (d *driver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, 
 	}
 }
 
-// names returns the names with a parent. ZooKeeper sends them all in one reply.
-func (s *session) names(prefix string) ([]string, error) {
-	if err := s.catchUp(); err != nil {
+// names returns, sorted, the names that start with prefix and have a node under
+// one of the parents. ZooKeeper can only send all of a node's children at once.
+func (t *tree) names(prefix string, parents []string) ([]string, error) {
+	if err := t.catchUp(); err != nil {
 		return nil, err
 	}
-	segments, _, err := s.conn.Children(s.root)
-	names := segments[:0]
-	for _, segment := range segments {
-		if name, ok := seam.ParseSegment(segment); ok && strings.HasPrefix(name, prefix) {
-			names = append(names, name)
+	var names []string
+	for _, parent := range parents {
+		segments, _, err := t.conn.Children(parent)
+		if except(err, zk.ErrNoNode) != nil {
+			return nil, withPath(parent, err)
+		}
+		for _, segment := range segments {
+			if name, ok := seam.ParseSegment(segment); ok && strings.HasPrefix(name, prefix) {
+				names = append(names, name)
+			}
 		}
 	}
 	slices.Sort(names)
-	return names, at(s.root, except(err, zk.ErrNoNode))
+	return slices.Compact(names), nil
 }
 
-func (s *session) page(names []string) ([]seam.Queue, error) {
+// queues reads the queues of the names, and leaves out those that are empty.
+func (t *tree) queues(names []string) ([]seam.Queue, error) {
 	queues := make([]seam.Queue, len(names))
-	return queues, each(names, func(i int, name string) (err error) {
-		q := &queues[i]
-		q.Name = name
-		if q.Entries, err = s.entries(name); err == nil && len(q.Entries) > 0 {
-			q.Mark, _, err = s.readMark(name)
+	err := forEach(names, func(i int, name string) error {
+		entries, err := t.entries(name)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		mark, _, err := t.readMark(name)
+		queues[i] = seam.Queue{Name: name, Entries: entries, Mark: mark}
+		if isUnreadable(err) {
+			return nil // one bad mark must not hide the other names; Read reports it
 		}
 		return err
 	})
+	return slices.DeleteFunc(queues, func(q seam.Queue) bool { return len(q.Entries) == 0 }), err
 }
 
 func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
-	dir, unanswered := d.dir(name), false
-	return call(ctx, d, func(s *session) (bool, error) {
-		if err := s.catchUp(); err != nil {
+	dir := d.dir(name)
+	unanswered := false // set if an earlier attempt's delete may have removed the node
+	return call(ctx, d, func(t *tree) (bool, error) {
+		if err := t.catchUp(); err != nil {
 			return false, err
 		}
-		names, _, err := s.conn.Children(dir)
+		names, _, err := t.conn.Children(dir)
 		if err != nil {
-			return unanswered, at(dir, except(err, zk.ErrNoNode))
+			return unanswered, withPath(dir, except(err, zk.ErrNoNode))
 		}
 		found := unanswered
 		for _, child := range names {
@@ -173,13 +150,13 @@ func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
 			case n.id == "" && child == id:
 				return false, seam.Permanent(fmt.Errorf("%s/%s is not Baton's; end it with the program that made it", dir, child))
 			case n.id != "" && n.id == id:
-				err := s.conn.Delete(dir+"/"+child, -1)
+				err := t.conn.Delete(dir+"/"+child, -1)
 				if errors.Is(err, zk.ErrNoNode) {
 					continue
 				}
 				if err != nil {
 					unanswered = true
-					return false, at(dir+"/"+child, err)
+					return false, withPath(dir+"/"+child, err)
 				}
 				found = true
 			}

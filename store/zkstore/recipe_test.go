@@ -16,6 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/store/zkstore"
 )
@@ -42,7 +43,7 @@ func TestEmptyParentsAreReapedAndTokensStillRise(t *testing.T) {
 		}
 		last = lease.Token()
 		s.release(lease)
-		s.eventually("the parent is reaped", func() bool {
+		await.True(s, "the parent is reaped", func() bool {
 			names, _, err := operator.Children(s.root)
 			return err == nil && len(names) == 0
 		})
@@ -80,7 +81,7 @@ func TestMutexWaiterWatchesOnlyTheNodeBeforeIt(t *testing.T) {
 	}
 	// Each node is watched by its own session, and all but the last by one more.
 	want := []int{2, 2, 2, 2, 1}
-	s.eventually(fmt.Sprint("the nodes have ", want, " watchers"), func() bool {
+	await.True(s, fmt.Sprint("the nodes have ", want, " watchers"), func() bool {
 		report, _ := server(t).Members[0].Ask(t.Context(), "wchp") // an error shows as no watchers
 		watchers, path := map[string]int{}, ""
 		for field := range strings.FieldsSeq(report) {
@@ -174,7 +175,7 @@ func TestHandOverCostDoesNotGrowWithTheQueue(t *testing.T) {
 				}
 			})
 		}
-		s.eventually("all wait", func() bool { return len(s.nodes(operator, name)) == waiters+1 })
+		await.True(s, "all wait", func() bool { return len(s.nodes(operator, name)) == waiters+1 })
 		before := read.Load()
 		s.release(lease)
 		wg.Wait()
@@ -232,7 +233,7 @@ func TestDeletedNodeEndsItsLeaseAtOnce(t *testing.T) {
 		lease := s.acquire(c.Mutex("job", rare))
 		node := s.nodes(operator, "job")[0]
 		if edited {
-			s.eventually("the node is watched", func() bool {
+			await.True(s, "the node is watched", func() bool {
 				report, _ := server(t).Members[0].Ask(t.Context(), "wchp")
 				return strings.Contains(report, node)
 			})

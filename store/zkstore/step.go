@@ -17,15 +17,15 @@ import (
 const maxQueue = 10_000
 
 var (
-	errUnproven = errors.New("the session has been quiet for too long to tell how long it will last")
-	errVanished = errors.New("the claim's node is gone")
+	errLifetimeUnknown = errors.New("the session has been quiet for too long to tell how long it will last")
+	errVanished        = errors.New("the claim's node is gone")
 )
 
 // action is what a task needs next.
 type action uint8
 
 const (
-	answer     action = iota // nothing: its result is known
+	answer     action = iota // no request: the result is known
 	recoverOwn               // look for the node of an unanswered create
 	locate                   // list the queue to see whether the claim holds
 	removeDir                // delete the parent, if it is empty
@@ -39,16 +39,16 @@ const (
 // task is a step in progress. One goroutine at a time works on it.
 type task struct {
 	*seam.Step
-	c       *claim
-	next    action
-	ops     []any
-	result  seam.Result
-	err     error
-	proven  bool // a transaction of this task has set result.TTL
-	placed  bool // the queue has been listed for it
-	swept   bool // an empty parent has been removed for it
-	refused bool // it answers Busy once its node is gone
-	done    bool
+	claim      *claim
+	next       action
+	ops        []any
+	result     seam.Result
+	err        error
+	hasTTL     bool // a transaction of this task has set result.TTL
+	located    bool // the queue has been listed for it
+	dirRemoved bool // an empty parent has been removed for it
+	refused    bool // the task answers Busy once the claim's node is deleted
+	done       bool
 }
 
 func (t *task) finish(result seam.Result, err error) {
@@ -56,9 +56,9 @@ func (t *task) finish(result seam.Result, err error) {
 	t.Done(result, err)
 }
 
-// each calls f for all the items, side by side so that their requests share
-// round trips, and returns the first error.
-func each[T any](items []T, f func(int, T) error) error {
+// forEach calls f for all the items concurrently, so that their requests share
+// round trips. It returns the first error.
+func forEach[T any](items []T, f func(int, T) error) error {
 	if len(items) == 1 {
 		return f(0, items[0])
 	}
@@ -70,13 +70,13 @@ func each[T any](items []T, f func(int, T) error) error {
 	return group.Wait()
 }
 
-// send carries out a batch of steps in rounds. Most take one, and share one
-// transaction.
+// send carries out a batch of steps in rounds. Most steps need one round, in which
+// they share one transaction.
 func (s *session) send(ctx context.Context, steps []*seam.Step) {
 	tasks := make([]*task, len(steps))
 	s.mu.Lock()
 	for i, step := range steps {
-		tasks[i] = &task{Step: step, c: step.Claim.Data.(*claim)}
+		tasks[i] = &task{Step: step, claim: step.Claim.Data.(*claim)}
 	}
 	s.mu.Unlock()
 	for len(tasks) > 0 {
@@ -87,23 +87,25 @@ func (s *session) send(ctx context.Context, steps []*seam.Step) {
 
 // round takes the earliest task of each claim one action further.
 func (s *session) round(ctx context.Context, tasks []*task) {
-	var known, pending []*task
+	var decided, pending []*task
 	seen := make(map[*claim]bool)
 	s.mu.Lock()
 	for _, t := range tasks {
-		if seen[t.c] {
+		if seen[t.claim] {
 			continue
 		}
-		seen[t.c] = true
-		// A claim of an ended session is gone for certain once this one works.
-		if t.next = s.plan(t); t.next == answer && (t.Op == seam.Leave || t.c.session == s && s.ctx.Err() == nil) {
-			known = append(known, t)
+		seen[t.claim] = true
+		t.next = s.plan(t)
+		// A claim of an ended session is reported gone only once this session has
+		// connected; see Submit. Any other known answer needs no connection.
+		if t.next == answer && (t.Op == seam.Leave || t.claim.session == s && s.ctx.Err() == nil) {
+			decided = append(decided, t)
 		} else {
 			pending = append(pending, t)
 		}
 	}
 	s.mu.Unlock()
-	for _, t := range known {
+	for _, t := range decided {
 		s.conclude(t)
 	}
 	if len(pending) == 0 {
@@ -117,15 +119,15 @@ func (s *session) round(ctx context.Context, tasks []*task) {
 		s.fail(pending, err)
 		return
 	}
-	_ = each(group(pending), func(_ int, tasks []*task) error {
+	_ = forEach(group(pending), func(_ int, tasks []*task) error {
 		s.fail(tasks, s.describe(s.act(tasks)))
 		return nil
 	})
 }
 
-// plan decides what a task needs next. The mutex is held.
+// plan decides what a task needs next. The caller holds the mutex.
 func (s *session) plan(t *task) action {
-	c := t.c
+	c := t.claim
 	switch {
 	case t.Op == seam.Leave || t.refused:
 		return s.planLeave(t)
@@ -135,22 +137,22 @@ func (s *session) plan(t *task) action {
 	case !joins(t.Step) && (c.ended() || c.path == ""):
 		t.result = seam.Result{State: seam.Gone}
 		return answer
-	case c.fault != nil:
-		t.err = c.fault
+	case c.refusal != nil:
+		t.err = c.refusal
 		return answer
 	case c.creating:
 		return recoverOwn
 	case c.path == "":
 		return s.prepare(t, create)
-	case !t.proven && (t.Op != seam.Poll || !s.connected): // watches keep the answer to a Poll current
+	case !t.hasTTL && (t.Op != seam.Poll || !s.status.connected): // watches keep the answer to a Poll current
 		return s.prepare(t, check)
 	case c.held:
 		t.result.State, t.result.Token, c.answered = seam.Held, c.token, true
 		return answer
-	case joins(t.Step) && c.rank > maxQueue:
+	case joins(t.Step) && c.queueLength > maxQueue:
 		t.refused, t.result.Reason = true, fmt.Sprintf("the queue is full: ZooKeeper takes %d claims of one name", maxQueue)
 		return s.planLeave(t)
-	case joins(t.Step) && !t.placed && s.mayHold(t):
+	case joins(t.Step) && !t.located && s.mayHold(t):
 		return locate
 	case t.Op == seam.Try:
 		t.refused = true
@@ -162,55 +164,58 @@ func (s *session) plan(t *task) action {
 
 // mayHold reports whether a claim that is not known to be first could hold.
 func (s *session) mayHold(t *task) bool {
-	c, l := t.c, s.lines[t.c.dir]
+	c, w := t.claim, s.waiters[t.claim.dir]
 	switch {
-	case c.rank == 0:
+	case c.queueLength == 0:
 		return true
 	case !c.Shared:
 		return false
 	}
-	// Behind a waiter it waits too, and their line will see to it.
-	return t.Op == seam.Try || l == nil || len(l.waiters) == 0 || l.waiters[0].token >= c.token
+	// A shared claim behind one of this session's waiters must wait too. It is
+	// granted in its turn by localWaiters, so it needs no listing now.
+	return t.Op == seam.Try || w == nil || len(w.claims) == 0 || w.claims[0].token >= c.token
 }
 
+// planLeave is plan for a Leave, and for a refused claim whose node must go.
 func (s *session) planLeave(t *task) action {
-	c := t.c
+	c := t.claim
 	switch {
 	case s.ctx.Err() != nil:
 	case c.stranded && c.path != "":
 		return s.prepare(t, remove)
 	case c.stranded:
-		t.err = c.fault
+		t.err = c.refusal
 		return answer
-	case c.creating && !c.over:
+	case c.creating && !c.forgotten:
 		return recoverOwn
-	case c.path != "" && !c.over:
+	case c.path != "" && !c.forgotten:
 		return s.prepare(t, remove)
-	case c.madeDir || c.path != "" && sequenceOf(c.path) < 0 && !t.swept:
-		// The server never reaps a parent that had no child, and one whose
-		// counter has run out is better made anew.
+	case c.madeDir || c.path != "" && sequenceOf(c.path) < 0 && !t.dirRemoved:
+		// The server never removes a container that has had no child, so a parent that
+		// was created in vain is deleted here. So is a parent whose sequence numbers
+		// have run out, which makes them start again.
 		return removeDir
 	}
 	if t.refused {
-		c.drop()
+		c.forget()
 		c.answered = true
 		t.result = seam.Result{State: seam.Busy, Reason: t.result.Reason}
 	} else if t.result.State != seam.Left {
-		t.result = c.farewell(t.Step)
+		t.result = c.leaveResult()
 	}
 	return answer
 }
 
-// conclude answers a task. A claim joins its line only now, so that a Try is
-// never granted after it was refused.
+// conclude answers a task. A claim is added to the local waiters only here, so
+// that a Try is never granted after it was refused.
 func (s *session) conclude(t *task) {
 	if t.err != nil {
 		t.finish(seam.Result{}, t.err)
 		return
 	}
-	if c := t.c; t.result.State == seam.Waiting {
+	if c := t.claim; t.result.State == seam.Waiting {
 		s.locked(func() {
-			if !c.over && !c.held && c.fault == nil {
+			if !c.forgotten && !c.held && c.refusal == nil {
 				t.result.Poll = seam.PollAfter(s.enqueue(c), 0)
 			}
 		})
@@ -218,8 +223,9 @@ func (s *session) conclude(t *task) {
 	t.finish(t.result, nil)
 }
 
-// group splits tasks into calls. Those of one transaction share a zxid, so two
-// claims of a name, which need different tokens, are created in different ones.
+// group splits tasks into calls. All operations of a transaction get the same
+// zxid, and two claims of a name need different tokens. So each transaction
+// creates at most one node under a parent.
 func group(tasks []*task) [][]*task {
 	var transactions, others [][]*task
 	creates := make(map[string]int)
@@ -230,8 +236,8 @@ func group(tasks []*task) [][]*task {
 		}
 		i := 0
 		if t.next == create {
-			i = creates[t.c.dir]
-			creates[t.c.dir]++
+			i = creates[t.claim.dir]
+			creates[t.claim.dir]++
 		}
 		if i == len(transactions) {
 			transactions = append(transactions, nil)
@@ -249,15 +255,15 @@ func (s *session) act(tasks []*task) error {
 		s.conclude(t)
 		return nil
 	case recoverOwn:
-		return s.recoverNode(t.c)
+		return s.recoverNode(t.claim)
 	case locate:
 		return s.locate(t)
 	case removeDir:
-		if err := s.conn.Delete(t.c.dir, -1); interrupted(err) {
+		if err := s.tree.conn.Delete(t.claim.dir, -1); interrupted(err) {
 			return err
 		}
-		t.swept = true
-		s.locked(func() { t.c.madeDir = false })
+		t.dirRemoved = true
+		s.locked(func() { t.claim.madeDir = false })
 		return nil
 	default:
 		return s.commit(tasks)
@@ -266,22 +272,22 @@ func (s *session) act(tasks []*task) error {
 
 // locate lists the queue to see whether a claim holds.
 func (s *session) locate(t *task) error {
-	c := t.c
-	queue, err := s.list(c.dir)
+	c := t.claim
+	queue, err := s.tree.list(c.dir)
 	if err != nil {
 		return err
 	}
-	t.placed = true
+	t.located = true
 	i := slices.Index(queue, c.node())
 	if i < 0 {
-		s.departed(c.path)
+		s.nodeDeleted(c.path)
 		return nil
 	}
 	holds := len(blockers(queue[:i], c.Mode)) == 0
 	s.locked(func() {
-		c.rank, c.first = i+1, i == 0
-		if l := s.lines[c.dir]; holds && l != nil {
-			l.remove(c)
+		c.queueLength, c.first = i+1, i == 0
+		if w := s.waiters[c.dir]; holds && w != nil {
+			w.remove(c)
 		}
 		c.held = c.held || holds
 	})
@@ -301,7 +307,7 @@ func (s *session) fail(tasks []*task, err error) {
 			continue // the next round answers a Leave: its session is over
 		}
 		if t.Op == seam.Leave && seam.IsPermanent(err) {
-			s.locked(func() { t.c.strand(err) })
+			s.locked(func() { t.claim.strand(err) })
 		}
 		t.finish(seam.Result{}, err)
 	}

@@ -10,32 +10,33 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// prepare writes down a task's part of a transaction. The mutex is held.
+// prepare sets a task's operations for the next transaction, and returns the
+// action. The caller holds the mutex.
 func (s *session) prepare(t *task, a action) action {
-	c := t.c
+	c := t.claim
 	switch a {
 	case create:
 		// Writing the parent returns its Stat, with the zxid of the create and
 		// the length of the queue.
 		data := record{Owner: c.Owner, Tick: c.Tick}.encode()
 		t.ops = []any{
-			&zk.CreateRequest{Path: c.prefix, Data: data, Acl: s.acls, Flags: zk.FlagEphemeralSequential},
+			&zk.CreateRequest{Path: c.prefix, Data: data, Acl: s.tree.acls, Flags: zk.FlagEphemeralSequential},
 			&zk.SetDataRequest{Path: c.dir, Version: -1},
 		}
 	case check:
 		t.ops = []any{&zk.CheckVersionRequest{Path: c.path, Version: -1}}
 	default:
 		t.ops = []any{&zk.DeleteRequest{Path: c.path, Version: -1}}
-		if c.first && c.rank > shortQueue {
+		if c.first && c.queueLength > shortQueue {
 			t.ops = append(t.ops, &zk.SetDataRequest{Path: c.dir, Data: []byte(headNote + c.node()), Version: -1})
 		}
 	}
 	return a
 }
 
-// commit sends the tasks' operations as one transaction. Even one that only
-// checks nodes goes through the leader and a quorum, which is what makes it a
-// heartbeat: a follower that is cut off still answers reads.
+// commit sends the tasks' operations as one transaction. Even a transaction that
+// only checks nodes goes through the leader and a quorum, and so can serve as a
+// renewal. A read cannot, because a follower that is cut off still answers reads.
 func (s *session) commit(tasks []*task) error {
 	// Deletes go first, so that a create counts only the nodes that stay.
 	slices.SortStableFunc(tasks, func(a, b *task) int { return int(b.next) - int(a.next) })
@@ -43,53 +44,54 @@ func (s *session) commit(tasks []*task) error {
 	for _, t := range tasks {
 		ops = append(ops, t.ops...)
 	}
-	ttl := s.evidence.ttl()
-	replies, err := s.conn.Multi(ops...)
+	ttl := s.lifetime.ttl()
+	replies, err := s.tree.conn.Multi(ops...)
 	if err == nil && len(replies) != len(ops) {
 		err = zk.ErrAPIError
 	}
 	if err != nil {
 		return s.rejected(tasks, replies, err)
 	}
-	var unproven []*task
+	var withoutTTL []*task
 	for _, t := range tasks {
-		if !s.applied(t, replies, ttl) {
-			unproven = append(unproven, t)
+		s.applied(t, replies, ttl)
+		if t.next != remove && ttl <= 0 {
+			withoutTTL = append(withoutTTL, t)
 		}
 		replies = replies[len(t.ops):]
 	}
-	if len(unproven) > 0 {
-		s.fail(unproven, s.describe(errUnproven))
+	if len(withoutTTL) > 0 {
+		s.fail(withoutTTL, s.describe(errLifetimeUnknown))
 	}
 	return nil
 }
 
-// applied records the outcome of a task's operations, which lead the replies.
-// It reports false if the task must promise a TTL and cannot.
-func (s *session) applied(t *task, replies []zk.MultiResponse, ttl time.Duration) bool {
-	c := t.c
+// applied records the outcome of a task's operations, whose replies come first in
+// replies.
+func (s *session) applied(t *task, replies []zk.MultiResponse, ttl time.Duration) {
+	c := t.claim
 	switch t.next {
 	case remove:
 		t.result.State = seam.Left
-		s.gone(c)
-		return true
+		s.confirmDeleted(c)
+		return
 	case create:
 		parent := replies[1].Stat
 		s.locked(func() { c.created(replies[0].String, parent.Mzxid, int(parent.NumChildren)) })
 	}
-	t.proven, t.result.TTL = true, ttl
-	return ttl > 0
+	t.hasTTL, t.result.TTL = true, ttl
 }
 
-// rejected deals with a failed transaction. If the server names the operation
-// at fault, nothing was applied and the other tasks go again.
+// rejected deals with a failed transaction. If the server names the operation that
+// failed, nothing was applied, and the other tasks are sent again. Otherwise the
+// outcome is unknown.
 func (s *session) rejected(tasks []*task, replies []zk.MultiResponse, err error) error {
 	i := slices.IndexFunc(replies, func(r zk.MultiResponse) bool { return r.Error != nil })
 	if i < 0 || interrupted(err) {
 		for _, t := range tasks {
 			s.locked(func() {
-				t.c.creating = t.c.creating || t.next == create
-				t.c.deleting = t.c.deleting || t.next == remove
+				t.claim.creating = t.claim.creating || t.next == create
+				t.claim.deleting = t.claim.deleting || t.next == remove
 			})
 		}
 		if errors.Is(err, zk.ErrSessionMoved) {
@@ -97,39 +99,42 @@ func (s *session) rejected(tasks []*task, replies []zk.MultiResponse, err error)
 		}
 		return err
 	}
-	var culprit *task
-	for _, culprit = range tasks {
-		if i -= len(culprit.ops); i < 0 {
+	var failed *task
+	for _, failed = range tasks {
+		i -= len(failed.ops)
+		if i < 0 {
 			break
 		}
 	}
 	if !errors.Is(err, zk.ErrNoNode) {
-		s.fail([]*task{culprit}, s.describe(at(culprit.c.dir, err)))
+		s.fail([]*task{failed}, s.describe(withPath(failed.claim.dir, err)))
 		return nil
 	}
-	// Only the first missing node is named. Look for all, or a batch of new
-	// names would take a transaction each.
-	return each(tasks, func(_ int, t *task) error {
-		s.fail([]*task{t}, s.describe(s.mend(t, t == culprit)))
+	// The server names only the first missing node. Check the other tasks' nodes
+	// too, or a batch of new names would take one transaction for each.
+	return forEach(tasks, func(_ int, t *task) error {
+		s.fail([]*task{t}, s.describe(s.handleMissingNode(t, failed)))
 		return nil
 	})
 }
 
-// mend makes the parent that a create lacks, or notes that a node is gone.
-func (s *session) mend(t *task, missing bool) error {
-	c, needed := t.c, t.c.dir
+// handleMissingNode creates the parent that a create lacks, or records that a
+// claim's node is gone. The failed task is known to lack its node; for any other
+// task it looks first.
+func (s *session) handleMissingNode(t, failed *task) error {
+	c, needed := t.claim, t.claim.dir
 	if t.next != create {
 		needed = c.path
 	}
-	if !missing {
-		if exists, _, err := s.conn.Exists(needed); err != nil || exists {
-			return at(needed, err)
+	if t != failed {
+		if exists, _, err := s.tree.conn.Exists(needed); err != nil || exists {
+			return withPath(needed, err)
 		}
 	}
 	if t.next != create {
-		s.gone(c)
+		s.confirmDeleted(c)
 		return nil
 	}
 	s.locked(func() { c.madeDir = true })
-	return s.makeDir(c.dir)
+	return s.tree.makeDir(c.dir)
 }

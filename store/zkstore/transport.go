@@ -7,19 +7,21 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
 const (
-	minPatience  = 500 * time.Millisecond
-	maxHandshake = 2 * time.Second // for a first try; it doubles twice if no server makes it
-	minRedial    = 10 * time.Millisecond
-	maxRedial    = 250 * time.Millisecond
+	minSilenceLimit = 500 * time.Millisecond
+	maxHandshake    = 2 * time.Second // for a first try; it doubles twice if no server makes it
+	minRedial       = 10 * time.Millisecond
+	maxRedial       = 250 * time.Millisecond
 )
 
 // connect opens a connection to one server, with TLS if that is configured.
@@ -40,22 +42,22 @@ func (c config) connect(ctx context.Context, server string) (net.Conn, error) {
 	return secure, nil
 }
 
-// transport is the client library's dialer and list of hosts for one session.
-// It keeps the library from what it does when left alone: starting another
-// session unasked, redialling for ever for one that the servers never knew,
-// resolving names only once, and waiting long on a silent server.
+// transport is the client library's dialer and list of hosts for one session. Left
+// to itself, the library would start another session unasked, redial for ever to
+// resume a session that the servers do not know, resolve host names only once, and
+// wait too long on a silent server. The transport prevents all four.
 type transport struct {
-	s     *session
-	heard atomic.Pointer[time.Time] // when a server last answered; nil before the first
+	session   *session
+	lastHeard atomic.Pointer[time.Time] // when a server last answered; nil before the first
 
 	// Only the library's goroutines use these, one at a time.
-	next     int
-	failures int // attempts since the last that succeeded
-	dialled  time.Time
-	gaveUp   time.Time // when a connection was last dropped for its silence
+	next        int
+	failures    int // attempts since the last that succeeded
+	dialled     time.Time
+	lastTimeout time.Time // when a connection was last dropped for its silence
 
-	mu   sync.Mutex
-	wire *wire
+	mu      sync.Mutex
+	current *serverConn
 }
 
 func (t *transport) Init([]string) error {
@@ -63,16 +65,16 @@ func (t *transport) Init([]string) error {
 	return nil
 }
 
-func (t *transport) Len() int { return len(t.s.servers) }
+func (t *transport) Len() int { return len(t.session.servers) }
 
 func (t *transport) Connected() { t.failures = 0 }
 
-// Next reports a full round only once the session is over. The library then
-// fails its unsent requests and notices that it is closed, but would otherwise
-// sleep for a second.
+// Next returns the next server to dial. When it reports a full round, the library
+// fails its unsent requests and sleeps for a second, unless it has been closed. So
+// Next reports a full round only once the session is over.
 func (t *transport) Next() (server string, fullRound bool) {
 	t.next = (t.next + 1) % t.Len()
-	return t.s.servers[t.next], t.s.ctx.Err() != nil
+	return t.session.servers[t.next], t.session.ctx.Err() != nil
 }
 
 func (t *transport) dial(_, server string, _ time.Duration) (net.Conn, error) {
@@ -81,33 +83,33 @@ func (t *transport) dial(_, server string, _ time.Duration) (net.Conn, error) {
 	if rounds > 0 && t.failures%t.Len() == 0 {
 		pause = min(time.Duration(rounds)*maxRedial/8, maxRedial)
 	}
-	t.s.pause(pause)
+	t.session.sleep(pause)
 	t.dialled = time.Now()
-	timeout, start := t.s.evidence.timeout(), t.dialled
+	timeout, start := t.session.lifetime.timeout(), t.dialled
 	deadline := start.Add(maxHandshake << min(rounds, 2))
-	if heard := t.heard.Load(); heard != nil {
-		deadline = start.Add(min(patience(timeout), maxHandshake) << min(rounds, 2))
-		if expiry := heard.Add(timeout); !start.Before(expiry) {
-			t.s.end(errSilent)
+	if lastHeard := t.lastHeard.Load(); lastHeard != nil {
+		deadline = start.Add(min(silenceLimit(timeout), maxHandshake) << min(rounds, 2))
+		if expiry := lastHeard.Add(timeout); !start.Before(expiry) {
+			t.session.end(errSilent)
 		} else if expiry.Before(deadline) {
 			deadline = expiry
 		}
 	}
-	if err := context.Cause(t.s.ctx); err != nil {
+	if err := context.Cause(t.session.ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithDeadline(t.s.ctx, deadline)
+	ctx, cancel := context.WithDeadline(t.session.ctx, deadline)
 	defer cancel()
-	conn, err := t.s.connect(ctx, server)
+	conn, err := t.session.connect(ctx, server)
 	if err != nil {
 		t.failed(server, err)
 		return nil, err
 	}
-	w := &wire{Conn: conn, in: bufio.NewReaderSize(conn, 16<<10), t: t, server: server, dialled: start, greetBy: deadline}
+	c := &serverConn{Conn: conn, in: bufio.NewReaderSize(conn, 16<<10), transport: t, server: server, dialled: start, handshakeBy: deadline}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.wire = w
-	return w, nil
+	t.current = c
+	return c, nil
 }
 
 // failed counts a failed attempt, and tells the session after each full round.
@@ -115,103 +117,113 @@ func (t *transport) failed(server string, err error) {
 	t.failures++
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("no answer in time") // the caller's own context has not ended
-	} else if t.heard.Load() != nil {
+	} else if t.lastHeard.Load() != nil {
 		// While the session may have nodes, no failure to connect is permanent:
 		// another member may have a good certificate.
 		err = errors.New(err.Error())
 	}
 	if t.failures%t.Len() == 0 {
-		t.s.unreachable(describe(server, err))
+		t.session.unreachable(describe(server, err))
 	}
 }
 
 // hangUp breaks the current connection.
 func (t *transport) hangUp() {
 	t.mu.Lock()
-	w := t.wire
-	t.wire = nil
+	c := t.current
+	t.current = nil
 	t.mu.Unlock()
-	if w != nil {
-		_ = w.Close()
+	if c != nil {
+		_ = c.Close()
 	}
 }
 
-// patience is how long a server may stay silent, short enough to move the
-// session to another before its leases end.
-func patience(timeout time.Duration) time.Duration { return max(timeout/4, minPatience) }
+// silenceLimit is how long a server may stay silent. It is short enough to move
+// the session to another server before its leases end.
+func silenceLimit(timeout time.Duration) time.Duration { return max(timeout/4, minSilenceLimit) }
 
-// wire is one connection of a session.
-type wire struct {
+// serverConn is one connection of a session.
+type serverConn struct {
 	net.Conn
-	in      *bufio.Reader
-	t       *transport
-	server  string
-	dialled time.Time
-	greetBy time.Time
-	timeout time.Duration // as granted; 0 until the server has answered
-	resumed bool          // until the first read after the answer, if the session is older
+	in          *bufio.Reader
+	transport   *transport
+	server      string
+	dialled     time.Time
+	handshakeBy time.Time
+	timeout     time.Duration // as granted; 0 until the server has answered
+	resumed     bool          // the handshake resumed a session, and nothing has been read since
 }
 
-func (w *wire) Read(p []byte) (int, error) {
-	if w.timeout == 0 {
-		if err := w.greet(); err != nil {
-			w.t.failed(w.server, fmt.Errorf("handshake: %w", err))
+func (c *serverConn) Read(p []byte) (int, error) {
+	if c.timeout == 0 {
+		if err := c.readHandshake(); err != nil {
+			c.transport.failed(c.server, explainHandshake(err))
 			return 0, err
 		}
-	} else if w.resumed && w.in.Buffered() == 0 {
-		// Without a lock, the library reads the last zxid to restore its watches
-		// and writes it on a reply. Let it finish the first before the second.
-		w.resumed = false
-		w.t.s.pause(10 * time.Millisecond)
+	} else if c.resumed && c.in.Buffered() == 0 {
+		// The library has a data race here: it reads the last zxid to restore its
+		// watches, and writes it on each reply. Let it finish restoring before the
+		// first reply arrives.
+		c.resumed = false
+		c.transport.session.sleep(10 * time.Millisecond)
 	}
-	n, err := w.in.Read(p)
+	n, err := c.in.Read(p)
 	if now := time.Now(); n > 0 {
-		w.t.heard.Store(&now)
+		c.transport.lastHeard.Store(&now)
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		w.t.gaveUp = now
+		c.transport.lastTimeout = now
 	}
 	return n, err
 }
 
-// Write reports a failure by breaking the connection, so that the library finds
-// it on reading. Told of it here, the library answers the request twice, which
-// blocks it for ever if that request repeats the credentials.
-func (w *wire) Write(p []byte) (int, error) {
-	if _, err := w.Conn.Write(p); err != nil {
-		_ = w.Close()
+// Write reports a failure by closing the connection, so that the library finds out
+// on its next read. If Write returned the error, the library would answer the
+// request twice. For the request that repeats the credentials, that blocks it for
+// ever.
+func (c *serverConn) Write(p []byte) (int, error) {
+	if _, err := c.Conn.Write(p); err != nil {
+		_ = c.Close()
 	}
 	return len(p), nil
 }
 
-// greet looks ahead in the server's answer to the handshake for the session
-// timeout that it granted, which the library keeps to itself.
-func (w *wire) greet() error {
-	_ = w.Conn.SetReadDeadline(w.greetBy)
-	defer context.AfterFunc(w.t.s.ctx, func() { _ = w.Close() })()
-	head, err := w.in.Peek(greetingSize)
+// readHandshake peeks at the server's answer to the handshake for the session
+// timeout that was granted, which the library does not expose.
+func (c *serverConn) readHandshake() error {
+	_ = c.Conn.SetReadDeadline(c.handshakeBy)
+	defer context.AfterFunc(c.transport.session.ctx, func() { _ = c.Close() })()
+	head, err := c.in.Peek(handshakeSize)
 	if err != nil {
 		return err
 	}
-	timeout, expired, err := parseGreeting(head)
+	timeout, expired, err := parseHandshake(head)
 	if err != nil {
 		return err
 	}
-	if _, err := w.in.Peek(4 + int(binary.BigEndian.Uint32(head))); err != nil {
+	if _, err := c.in.Peek(4 + int(binary.BigEndian.Uint32(head))); err != nil {
 		return err
 	}
 	if expired {
-		w.timeout = w.t.s.evidence.timeout()
+		c.timeout = c.transport.session.lifetime.timeout()
 		return nil
 	}
-	w.timeout, w.resumed = timeout, w.t.heard.Load() != nil
-	w.t.s.evidence.connected(w.dialled, timeout)
+	c.timeout, c.resumed = timeout, c.transport.lastHeard.Load() != nil
+	c.transport.session.lifetime.connected(c.dialled, timeout)
 	return nil
 }
 
-// greetingSize covers the length, protocol version, timeout and session id.
-const greetingSize = 20
+// explainHandshake adds the likely causes to a handshake that the server broke off.
+func explainHandshake(err error) error {
+	if isAny(err, io.EOF, syscall.ECONNRESET) {
+		return fmt.Errorf("handshake: %w; the server may have no quorum, have reached maxClientCnxns, or want TLS on this port", err)
+	}
+	return fmt.Errorf("handshake: %w", err)
+}
 
-func parseGreeting(head []byte) (timeout time.Duration, expired bool, err error) {
+// handshakeSize covers the length, protocol version, timeout and session id.
+const handshakeSize = 20
+
+func parseHandshake(head []byte) (timeout time.Duration, expired bool, err error) {
 	const shortest, longest = 20, 128
 	length := binary.BigEndian.Uint32(head)
 	timeout = time.Duration(int32(binary.BigEndian.Uint32(head[8:]))) * time.Millisecond
@@ -222,11 +234,12 @@ func parseGreeting(head []byte) (timeout time.Duration, expired bool, err error)
 	return timeout, expired, nil
 }
 
-// SetReadDeadline shortens the library's wait for the next packet, unless that
-// has just been tried: then the server or the network is slow rather than gone.
-func (w *wire) SetReadDeadline(deadline time.Time) error {
-	if sooner := time.Now().Add(patience(w.timeout)); sooner.Before(deadline) && time.Since(w.t.gaveUp) > w.timeout {
+// SetReadDeadline shortens the library's wait for the next packet to silenceLimit.
+// It does not if a connection has just been dropped for silence, since the server
+// or the network is then slow rather than gone.
+func (c *serverConn) SetReadDeadline(deadline time.Time) error {
+	if sooner := time.Now().Add(silenceLimit(c.timeout)); sooner.Before(deadline) && time.Since(c.transport.lastTimeout) > c.timeout {
 		deadline = sooner
 	}
-	return w.Conn.SetReadDeadline(deadline)
+	return c.Conn.SetReadDeadline(deadline)
 }

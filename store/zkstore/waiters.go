@@ -15,177 +15,198 @@ const (
 	// learn who has left.
 	shortQueue = 64
 
-	// maxMisses is how many nodes a line finds gone, one by one, before it lists.
+	// maxMisses is how many nodes may be found missing one by one before the queue
+	// is listed again.
 	maxMisses = 8
 )
 
-// line holds a session's waiters for one name. None of them can hold before the
-// first does, so only that one looks at the queue and watches nodes ahead of it.
-// A line has a goroutine only while there is news to act on.
-type line struct {
-	s   *session
-	dir string
+// localWaiters holds one session's waiting claims for one name. None of them can
+// hold before the first does, so only the first looks at the queue and watches the
+// nodes ahead of it. A goroutine runs only while there is a change to act on.
+type localWaiters struct {
+	session *session
+	dir     string
 
 	// Guarded by the driver's mutex.
-	waiters    []*claim // in queue order
-	departures []string // nodes that are gone, and may still be in view
-	running    bool
-	news       bool
+	claims  []*claim // in queue order
+	deleted []string // nodes that are gone, and may still be in the listing
+	running bool
+	changed bool
 
-	// view is a listing, less the nodes known to have left since. No node joins
-	// ahead of another, so it never lacks one that is ahead of a node in it.
-	// It belongs to the goroutine.
-	view []string
+	// listing is the queue as last listed, without the nodes known to be deleted
+	// since. No node joins ahead of another, so if a node is in the listing, so is
+	// every node ahead of it. Only the goroutine uses it.
+	listing []string
 }
 
-func (l *line) search(c *claim) int {
-	i, _ := slices.BinarySearchFunc(l.waiters, c, func(a, b *claim) int { return cmp.Compare(a.token, b.token) })
+func (w *localWaiters) search(c *claim) int {
+	i, _ := slices.BinarySearchFunc(w.claims, c, func(a, b *claim) int { return cmp.Compare(a.token, b.token) })
 	return i
 }
 
-// enqueue makes sure that a waiter is being seen to, and returns its place in
-// the line. The mutex is held, as it is for remove and kick.
+// enqueue adds a claim to the local waiters of its name, unless it is there, and
+// returns its position among them. The caller holds the mutex, as it does for
+// remove and schedule.
 func (s *session) enqueue(c *claim) int {
-	l := s.lines[c.dir]
-	if l == nil {
-		l = &line{s: s, dir: c.dir}
-		s.lines[c.dir] = l
+	w := s.waiters[c.dir]
+	if w == nil {
+		w = &localWaiters{session: s, dir: c.dir}
+		s.waiters[c.dir] = w
 	}
-	i := l.search(c)
+	i := w.search(c)
 	if !c.queued {
 		c.queued = true
-		l.waiters = slices.Insert(l.waiters, i, c)
+		w.claims = slices.Insert(w.claims, i, c)
 	}
 	if i == 0 {
-		l.kick()
+		w.schedule()
 	}
 	return i
 }
 
-func (l *line) remove(c *claim) {
+func (w *localWaiters) remove(c *claim) {
 	if !c.queued {
 		return
 	}
 	c.queued = false
-	i := l.search(c)
-	l.waiters = slices.Delete(l.waiters, i, i+1)
+	i := w.search(c)
+	w.claims = slices.Delete(w.claims, i, i+1)
 	if i == 0 {
-		l.kick()
+		w.schedule()
 	}
 }
 
-func (l *line) kick() {
-	l.news = true
-	if !l.running && l.s.ctx.Err() == nil {
-		l.running = true
-		l.s.workers.Go(l.run)
+// schedule has the goroutine look at the first waiter again.
+func (w *localWaiters) schedule() {
+	w.changed = true
+	if !w.running && w.session.ctx.Err() == nil {
+		w.running = true
+		w.session.workers.Go(w.run)
 	}
 }
 
-func (l *line) run() {
+func (w *localWaiters) run() {
 	for {
-		l.s.mu.Lock()
-		if !l.news || len(l.waiters) == 0 {
-			l.running = false
-			if len(l.waiters) == 0 {
-				delete(l.s.lines, l.dir)
+		w.session.mu.Lock()
+		if !w.changed || len(w.claims) == 0 {
+			w.running = false
+			if len(w.claims) == 0 {
+				delete(w.session.waiters, w.dir)
 			}
-			l.s.mu.Unlock()
+			w.session.mu.Unlock()
 			return
 		}
-		c := l.waiters[0]
-		l.news = false
-		l.s.mu.Unlock()
+		c := w.claims[0]
+		w.changed = false
+		w.session.mu.Unlock()
 
-		// After a passing error, the next connection or Poll kicks the line.
-		if err := l.s.describe(l.advance(c)); seam.IsPermanent(err) {
-			l.s.mu.Lock()
-			c.fault = err
-			l.remove(c)
-			l.s.mu.Unlock()
-			l.s.env.Wake(c.ID, 0)
+		// After a temporary error, the next connection or Poll schedules another
+		// attempt.
+		if err := w.session.describe(w.advance(c)); seam.IsPermanent(err) {
+			w.session.mu.Lock()
+			c.refusal = err
+			w.remove(c)
+			w.session.mu.Unlock()
+			w.session.env.Wake(c.ID, 0)
 		}
 	}
 }
 
-// advance grants the claim, or watches the nodes whose departure can admit it.
-func (l *line) advance(c *claim) error {
-	listed, err := l.refresh(c)
+// advance grants the claim, or watches the nodes whose deletion could let it hold.
+func (w *localWaiters) advance(c *claim) error {
+	listed, err := w.refresh(c)
 	for misses := 0; err == nil; {
-		i := slices.Index(l.view, c.node())
+		i := slices.Index(w.listing, c.node())
 		if i < 0 {
-			l.s.departed(c.path)
+			w.session.nodeDeleted(c.path)
 			return nil
 		}
-		ahead := blockers(l.view[:i], c.Mode)
+		ahead := blockers(w.listing[:i], c.Mode)
 		if len(ahead) == 0 {
-			return l.grant(c, i == 0, listed)
+			if !listed {
+				// The listing is old, so the claim's own node may be gone too.
+				exists, err := w.session.watches.exists(c.path)
+				if err != nil {
+					return err
+				}
+				if !exists {
+					w.session.nodeDeleted(c.path)
+					return nil
+				}
+			}
+			w.grant(c, i)
+			return nil
 		}
 		if i == 1 {
-			ahead = l.view[:2] // with its own node watched, the grant needs no request
+			ahead = w.listing[:2] // with its own node watched, the grant needs no request
 		}
 		var gone int
-		if gone, err = l.watch(ahead); err != nil || gone == 0 {
+		gone, err = w.watch(ahead)
+		if err != nil || gone == 0 {
 			break
 		}
-		l.prune()
-		if misses += gone; misses > maxMisses || l.view == nil {
+		w.prune()
+		misses += gone
+		if misses > maxMisses || w.listing == nil {
 			misses, listed = 0, true
-			l.view, err = l.s.list(l.dir)
+			w.listing, err = w.session.tree.list(w.dir)
 		}
 	}
 	return err
 }
 
-// refresh brings the view far enough up to date for a claim, at the least cost.
-func (l *line) refresh(c *claim) (listed bool, err error) {
-	moved := l.prune()
-	i := slices.Index(l.view, c.node())
+// refresh updates the listing as far as the claim needs, with the fewest requests.
+// It reports whether it listed the queue anew.
+func (w *localWaiters) refresh(c *claim) (listed bool, err error) {
+	shrank := w.prune()
+	i := slices.Index(w.listing, c.node())
 	switch {
-	case i >= 0 && (!moved || len(blockers(l.view[:i], c.Mode)) == 0):
+	case i >= 0 && (!shrank || len(blockers(w.listing[:i], c.Mode)) == 0):
 		return false, nil
-	case i >= 0 && len(l.view) > shortQueue:
-		return false, l.skipToHead(i)
+	case i >= 0 && len(w.listing) > shortQueue:
+		return false, w.skipToHead(i)
 	}
-	l.view, err = l.s.list(l.dir)
+	w.listing, err = w.session.tree.list(w.dir)
 	return true, err
 }
 
-// prune takes the departed out of the view, and reports whether any was in it.
-func (l *line) prune() (moved bool) {
-	l.s.mu.Lock()
-	departures := l.departures
-	l.departures = nil
-	l.s.mu.Unlock()
-	for _, name := range departures {
-		i := slices.Index(l.view, name)
+// prune removes the deleted nodes from the listing, and reports whether any was in
+// it.
+func (w *localWaiters) prune() (shrank bool) {
+	w.session.mu.Lock()
+	deleted := w.deleted
+	w.deleted = nil
+	w.session.mu.Unlock()
+	for _, name := range deleted {
+		i := slices.Index(w.listing, name)
 		if i < 0 {
 			continue
 		}
-		moved = true
-		l.view = slices.Delete(l.view, i, i+1)
+		shrank = true
+		w.listing = slices.Delete(w.listing, i, i+1)
 		if sequenceOf(name) < 0 {
-			l.view = nil // such a name can come back, and may have done so
+			w.listing = nil // a name without a valid sequence number can be created again
 		}
 	}
-	return moved
+	return shrank
 }
 
-// skipToHead shortens the view by what the last holder noted in the parent, so
-// that a hand-over in a long queue needs no listing.
-func (l *line) skipToHead(position int) error {
-	data, _, err := l.s.conn.Get(l.dir)
+// skipToHead drops from the listing the nodes up to the one that the last holder
+// noted in the parent; see headNote. A hand-over in a long queue then needs no new
+// listing.
+func (w *localWaiters) skipToHead(position int) error {
+	data, _, err := w.session.tree.conn.Get(w.dir)
 	if err == nil {
-		l.view = l.view[departedBy(data, l.view[:position]):]
+		w.listing = w.listing[departedBy(data, w.listing[:position]):]
 	}
-	return at(l.dir, except(err, zk.ErrNoNode))
+	return withPath(w.dir, except(err, zk.ErrNoNode))
 }
 
 // watch watches the nodes, and counts those that are gone already.
-func (l *line) watch(names []string) (int, error) {
+func (w *localWaiters) watch(names []string) (int, error) {
 	var missing atomic.Int64
-	err := each(names, func(_ int, name string) error {
-		gone, err := l.s.watch(l.dir + "/" + name)
+	err := forEach(names, func(_ int, name string) error {
+		gone, err := w.session.watches.add(w.dir + "/" + name)
 		if gone {
 			missing.Add(1)
 		}
@@ -194,28 +215,17 @@ func (l *line) watch(names []string) (int, error) {
 	return int(missing.Load()), err
 }
 
-// grant wakes a claim that has nothing in its way, if its own node is there.
-func (l *line) grant(c *claim, first, listed bool) error {
-	s := l.s
-	if !listed {
-		exists, err := s.present(c.path)
-		if err != nil {
-			return err
-		}
-		if !exists {
-			s.departed(c.path)
-			return nil
-		}
-	}
+// grant wakes a claim that may hold, and has so many nodes ahead of it.
+func (w *localWaiters) grant(c *claim, ahead int) {
+	s := w.session
 	s.mu.Lock()
 	granted := c.queued && !c.leaving && !c.ended()
 	if granted {
-		c.held, c.first = true, first
+		c.held, c.first = true, ahead == 0
 	}
-	l.remove(c)
+	w.remove(c)
 	s.mu.Unlock()
 	if granted {
 		s.env.Wake(c.ID, c.token)
 	}
-	return nil
 }

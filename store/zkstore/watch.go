@@ -10,110 +10,119 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
-// guardDelay is how long claims may go without a watch on their own node, so
+// ownWatchDelay is how long a claim may go without a watch on its own node, so
 // that short holds do not pay for one.
-const guardDelay = 100 * time.Millisecond
+const ownWatchDelay = 100 * time.Millisecond
 
-// watch has [session.departed] called when a node is gone, and reports whether
-// it is gone already. The library cannot drop a watch, so a node gets only one.
-func (s *session) watch(node string) (gone bool, err error) {
+// watchSet holds a session's watches. The library cannot remove a watch, so each
+// node gets only one, however many claims depend on it. The driver's mutex guards
+// the maps.
+type watchSet struct {
+	session *session
+
+	// set has, by path, the generation of the connection on which the watch was
+	// set, or 0 until the server has confirmed it.
+	set map[string]int
+
+	pending    map[*claim]bool // claims whose own node is not watched yet
+	hasPending chan struct{}
+}
+
+func newWatchSet(s *session) watchSet {
+	return watchSet{session: s, set: map[string]int{}, pending: map[*claim]bool{}, hasPending: make(chan struct{}, 1)}
+}
+
+// add has [session.nodeDeleted] called when the node is gone, and reports whether
+// it is gone already.
+func (ws *watchSet) add(node string) (gone bool, err error) {
+	s := ws.session
 	s.mu.Lock()
-	_, watched := s.watched[node]
+	_, watched := ws.set[node]
 	if !watched {
-		s.watched[node] = 0
+		ws.set[node] = 0
 	}
-	connection := s.connection
+	generation := s.status.generation
 	s.mu.Unlock()
 	if watched {
 		return false, nil
 	}
 	// Unlike ExistsW, GetW leaves no watch on the server if the node is gone.
-	_, _, _, err = s.conn.GetW(node)
+	_, _, _, err = s.tree.conn.GetW(node)
 	if errors.Is(err, zk.ErrNoNode) {
-		s.departed(node)
+		s.nodeDeleted(node)
 		return true, nil
 	}
 	s.locked(func() {
-		if _, pending := s.watched[node]; pending && err == nil {
-			s.watched[node] = connection
+		if _, unfired := ws.set[node]; unfired && err == nil {
+			ws.set[node] = generation
 		} else {
-			delete(s.watched, node)
+			delete(ws.set, node)
 		}
 	})
-	return false, at(node, err)
+	return false, withPath(node, err)
 }
 
-// present reports whether a node existed at the time of the latest news from
-// the server. A watch that was set on this connection tells without a request,
-// as news comes in order. One that the library has restored may lag.
-func (s *session) present(node string) (bool, error) {
+// exists reports whether a node existed at the time of the server's latest
+// message. Events arrive in order, so a watch that was set on this connection and
+// has not fired answers without a request. A watch that the library has restored
+// after a reconnection may be behind, and does not count.
+func (ws *watchSet) exists(node string) (bool, error) {
+	s := ws.session
 	s.mu.Lock()
-	watched := s.watched[node] == s.connection
+	watched := ws.set[node] == s.status.generation
 	s.mu.Unlock()
 	if watched {
 		return true, nil
 	}
-	exists, _, err := s.conn.Exists(node)
-	return exists, at(node, err)
+	exists, _, err := s.tree.conn.Exists(node)
+	return exists, withPath(node, err)
 }
 
-// departed records that a node is gone.
-func (s *session) departed(node string) {
-	s.mu.Lock()
-	delete(s.watched, node)
-	c := s.nodes[node]
-	tell := c != nil && !c.leaving && c.answered
-	if c != nil {
-		c.drop()
-	}
-	if l := s.lines[path.Dir(node)]; l != nil {
-		l.departures = append(l.departures, path.Base(node))
-		l.kick()
-	}
-	s.mu.Unlock()
-	if tell {
-		s.env.Wake(c.ID, 0)
-	}
-}
-
-// rewatch replaces a watch that a change of a node's data has used up.
-func (s *session) rewatch(node string) {
+// replace arranges for a new watch on a node. A change of the node's data uses up
+// the old one.
+func (ws *watchSet) replace(node string) {
+	s := ws.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.watched, node)
+	delete(ws.set, node)
 	if c := s.nodes[node]; c != nil {
-		s.guardLater(c)
+		ws.addOwnLater(c)
 	}
-	if l := s.lines[path.Dir(node)]; l != nil {
-		l.kick()
+	if w := s.waiters[path.Dir(node)]; w != nil {
+		w.schedule()
 	}
 }
 
-// guardLater has a claim's own node watched soon. The mutex is held.
-func (s *session) guardLater(c *claim) {
-	s.young[c] = true
+// addOwnLater has a claim's own node watched soon. The caller holds the mutex.
+func (ws *watchSet) addOwnLater(c *claim) {
+	ws.pending[c] = true
 	select {
-	case s.unguarded <- struct{}{}:
+	case ws.hasPending <- struct{}{}:
 	default:
 	}
 }
 
-// guard watches the claims' own nodes, so that a claim that someone deletes
-// ends before its next renewal.
-func (s *session) guard() {
-	for s.pause(guardDelay) {
+// watchOwnNodes sets the watches on the claims' own nodes, so that a holder learns
+// before its next renewal that someone has deleted its node.
+func (ws *watchSet) watchOwnNodes() {
+	s := ws.session
+	for {
+		s.sleep(ownWatchDelay)
+		if s.ctx.Err() != nil {
+			return
+		}
 		s.mu.Lock()
-		claims := slices.Collect(maps.Keys(s.young))
-		clear(s.young)
+		claims := slices.Collect(maps.Keys(ws.pending))
+		clear(ws.pending)
 		s.mu.Unlock()
-		_ = each(claims, func(_ int, c *claim) error {
-			if _, err := s.watch(c.path); interrupted(err) {
-				s.rewatch(c.path)
+		_ = forEach(claims, func(_ int, c *claim) error {
+			if _, err := ws.add(c.path); interrupted(err) {
+				ws.replace(c.path)
 			}
 			return nil
 		})
 		select {
-		case <-s.unguarded:
+		case <-ws.hasPending:
 		case <-s.ctx.Done():
 		}
 	}

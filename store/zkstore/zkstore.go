@@ -7,7 +7,10 @@ package zkstore
 
 import (
 	"context"
+	"crypto/sha256"
+	"crypto/sha3"
 	"crypto/tls"
+	"encoding/base64"
 	"net"
 	"slices"
 	"strings"
@@ -112,11 +115,24 @@ func checkRoot(root string) error {
 	return nil
 }
 
+// acl returns the ACL of new nodes.
 func (c config) acl() []zk.ACL {
-	if c.digest {
-		return zk.DigestACL(zk.PermAll, c.user, c.password)
+	switch {
+	case !c.digest:
+		return zk.WorldACL(zk.PermAll)
+	case c.tls == nil || len(c.tls.Certificates) == 0 && c.tls.GetClientCertificate == nil:
+		// The server fills in the session's identity, hashed by its own digestAlg.
+		return zk.AuthACL(zk.PermAll)
 	}
-	return zk.WorldACL(zk.PermAll)
+	// That identity would include the client certificate, and so admit its holders
+	// without the password. Name the digest instead, in each usual algorithm.
+	credentials := []byte(c.user + ":" + c.password)
+	bySHA2, bySHA3 := sha256.Sum256(credentials), sha3.Sum256(credentials)
+	acls := zk.DigestACL(zk.PermAll, c.user, c.password)
+	for _, sum := range [][]byte{bySHA2[:], bySHA3[:]} {
+		acls = append(acls, zk.ACL{Perms: zk.PermAll, Scheme: "digest", ID: c.user + ":" + base64.StdEncoding.EncodeToString(sum)})
+	}
+	return acls
 }
 
 // dir returns the path of the parent of a name's claims.
