@@ -18,8 +18,9 @@ import (
 func TestConformance(t *testing.T) {
 	s := startOne(t)
 	conformance.Run(t, conformance.Backend{
-		TTL:   time.Second,
-		Slack: time.Second, // etcd looks for expired leases twice a second
+		ReportsExpiry: true,
+		TTL:           time.Second,
+		Slack:         time.Second, // etcd looks for expired leases twice a second
 		NewSite: func(*testing.T) conformance.Site {
 			prefix := "/" + rand.Text() + "/"
 			return conformance.Site{
