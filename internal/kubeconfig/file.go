@@ -67,6 +67,9 @@ func fromFiles(opts Options) (selection, error) {
 	var merged file
 	var found []string
 	paths := searchPaths(opts)
+	if strings.ContainsAny(strings.Join(paths, ""), "\n{") { // no error may quote it, since it holds credentials
+		return selection{}, errors.New("a kubeconfig's text was given in place of its path; write it to a file, and name that")
+	}
 	for _, path := range paths {
 		f, err := readFile(path)
 		if errors.Is(err, fs.ErrNotExist) && opts.File == "" {
@@ -104,9 +107,6 @@ func searchPaths(opts Options) []string {
 func readFile(path string) (f file, err error) {
 	text, err := os.ReadFile(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		if strings.Contains(path, "\n") { // it would hold credentials
-			return f, errors.New("a kubeconfig's text was given in place of its path; write it to a file, and name that")
-		}
 		return f, fmt.Errorf("read the kubeconfig %.200q: %w", path, pathErr.Err)
 	}
 	if err := yaml.Unmarshal(text, &f); err != nil { // its message may quote a credential

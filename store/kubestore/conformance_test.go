@@ -1,6 +1,8 @@
 package kubestore_test
 
 import (
+	"context"
+	"net/url"
 	"testing"
 	"time"
 
@@ -10,23 +12,24 @@ import (
 	"github.com/baton/baton/internal/testkit/faultproxy"
 )
 
+// The suite runs as the service account of deploy/role.yaml, which shows that the Role is enough.
 func TestConformance(t *testing.T) {
-	kube := server(t)
-	conformance.Run(t, conformance.Backend{
-		TTL: time.Second,
-		NewSite: func(t *testing.T) conformance.Site {
-			namespace := kube.NewNamespace(t)
-			return conformance.Site{
-				Store: func(t *testing.T, link *faultproxy.Link) baton.Store {
-					store, connections, err := storeurl.Store(kube.URL(namespace), link.Dial)
-					if err != nil {
-						t.Fatal(err)
-					}
-					t.Cleanup(func() { _ = connections.Close() })
-					return store
-				},
-				Residue: func() ([]string, error) { return kube.Residue(background, namespace) },
-			}
-		},
-	})
+	server(t)
+	backend := conformance.Backend{TTL: time.Second, ReportsExpiry: true, ShortensWaits: true}
+	backend.NewSite = func(t *testing.T) conformance.Site {
+		s := newSite(t)
+		s.useRole(nil)
+		return conformance.Site{
+			Store: func(t *testing.T, link *faultproxy.Link) baton.Store {
+				store, connections, err := storeurl.Store("k8s://"+s.namespace+"?kubeconfig="+url.QueryEscape(s.kubeconfig), link.Dial)
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(func() { _ = connections.Close() })
+				return store
+			},
+			Residue: func() ([]string, error) { return s.kube.Residue(context.Background(), s.namespace) },
+		}
+	}
+	conformance.Run(t, backend)
 }

@@ -1,7 +1,6 @@
 package kubestore_test
 
 import (
-	"context"
 	"fmt"
 	"log"
 	"os"
@@ -51,5 +50,3 @@ func server(t testing.TB) *testserver.Kube {
 	}
 	return shared.server
 }
-
-var background = context.Background()

@@ -19,6 +19,7 @@ const (
 	allLeases = ""
 
 	// watchLifetime ends a watch now and then, in case it has fallen silent.
+	// A watch that was refused is asked for again after the same time.
 	watchLifetime = 10 * time.Minute
 )
 
@@ -37,10 +38,10 @@ func (d *driver) startWatch(leaseName string) {
 
 // keepWatching opens a watch again whenever it ends. While there is none, the waiters poll.
 func (d *driver) keepWatching(ctx context.Context, leaseName string) {
-	for allowed := true; ; {
-		if allowed {
+	for refusedAt := (time.Time{}); ; {
+		if time.Since(refusedAt) > watchLifetime {
 			if err := d.watch(ctx, leaseName); seam.IsPermanent(err) {
-				allowed = false
+				refusedAt = time.Now()
 				d.env.Log.Warn("baton: waiters will poll", "error", err)
 			}
 		}

@@ -200,17 +200,26 @@ func (d *driver) store(ctx context.Context, t *tracker, next *draft, batch []*op
 // write creates, updates or deletes the Lease, and returns it as it then is.
 func (d *driver) write(ctx context.Context, name string, next *draft) (*snapshot, error) {
 	meta := &next.base.Metadata
-	path := d.api.leasePath(meta.Name)
-	if next.empty() && meta.Labels[createdByLabel] == manager && len(meta.Finalizers) == 0 && !d.deleteDenied.Load() {
-		options := map[string]any{"preconditions": map[string]string{"uid": meta.UID, "resourceVersion": meta.ResourceVersion}}
-		_, err := d.api.call(ctx, request{method: http.MethodDelete, path: path, verb: "delete", body: []byte(encode(options))})
-		if !errors.Is(err, seam.ErrDenied) {
-			return absent(meta.Name), err
-		}
-		d.deleteDenied.Store(true) // emptying the Lease frees the name just as well
-		d.env.Log.Warn("baton: empty Leases will be left behind", "error", err)
+	if !next.empty() || meta.Labels[createdByLabel] != manager || len(meta.Finalizers) > 0 || d.deleteDenied.Load() {
+		return d.put(ctx, name, next)
 	}
-	r := request{method: http.MethodPut, path: path + "?fieldManager=" + manager, verb: "update"}
+	options := map[string]any{"preconditions": map[string]string{"uid": meta.UID, "resourceVersion": meta.ResourceVersion}}
+	_, deleteErr := d.api.call(ctx, request{method: http.MethodDelete, path: d.api.leasePath(meta.Name), verb: "delete", body: []byte(encode(options))})
+	if !errors.Is(deleteErr, seam.ErrDenied) {
+		return absent(meta.Name), deleteErr
+	}
+	// Emptying the Lease frees the name just as well.
+	written, err := d.put(ctx, name, next)
+	if err == nil && !d.deleteDenied.Swap(true) {
+		d.env.Log.Warn("baton: empty Leases will be left behind", "error", deleteErr)
+	}
+	return written, err
+}
+
+// put creates or updates the Lease. Unlike a POST, a PUT works under a Role that
+// allows only some Leases by name.
+func (d *driver) put(ctx context.Context, name string, next *draft) (*snapshot, error) {
+	r := request{method: http.MethodPut, path: d.api.leasePath(next.base.Metadata.Name) + "?fieldManager=" + manager, verb: "update"}
 	if next.base.raw == nil {
 		r.verb = "create"
 	}

@@ -16,13 +16,15 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Backend{TTL: time.Second, InProcess: true, NewSite: func(*testing.T) conformance.Site {
+	backend := conformance.Backend{TTL: time.Second, InProcess: true, ReportsExpiry: true, ShortensWaits: true}
+	backend.NewSite = func(*testing.T) conformance.Site {
 		store := memstore.New()
 		return conformance.Site{
 			Store:   func(*testing.T, *faultproxy.Link) baton.Store { return store },
 			Residue: func() ([]string, error) { return names(store) },
 		}
-	}})
+	}
+	conformance.Run(t, backend)
 }
 
 func names(store baton.Store) (names []string, err error) {

@@ -1,0 +1,122 @@
+package kubestore_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+)
+
+func TestUncontendedStepsTakeOneRequestEach(t *testing.T) {
+	s := newSite(t)
+	d, w := s.driver()
+	c := claim("x", "A", time.Hour)
+	s.step(d, seam.Join, c, seam.Held)
+	s.step(d, seam.Renew, c, seam.Held)
+	if s.step(d, seam.Leave, c, seam.Left); w.total() != 3 {
+		t.Errorf("three steps took %v", w.counts)
+	}
+}
+
+func TestCrowdInOneProcessRenewsWithOneWriteAndDoesNotPoll(t *testing.T) {
+	t.Parallel()
+	const ttl, periods = 9 * time.Second, 3
+	s := newSite(t)
+	p := s.peer()
+	lock := p.Mutex("x", baton.WithTTL(ttl))
+	held := s.try(lock)
+	for range 20 {
+		s.queue(lock, "baton-x")
+		time.Sleep(ttl / 3 / 20) // so that each would renew at a time of its own
+	}
+	before := p.total()
+	time.Sleep(periods * ttl / 3)
+	s.ok(held.Err())
+	if requests := p.total() - before; requests > periods+1 {
+		t.Errorf("%d periods of renewal took %d requests", periods, requests)
+	}
+}
+
+func TestFullQueueAnswersBusyAndStillTakesARunLog(t *testing.T) {
+	s := newSite(t)
+	d, _ := s.driver()
+	var steps sync.WaitGroup
+	var busy atomic.Int64
+	for i := range 400 {
+		c := claim("x", fmt.Sprintf("%026d", i), time.Hour)
+		c.Shared, c.Owner = true, strings.Repeat(`"`, 256)
+		steps.Add(1)
+		d.Submit(&seam.Step{Op: seam.Join, Claim: c, Done: func(res seam.Result, err error) {
+			defer steps.Done()
+			if err != nil {
+				t.Error(err)
+			} else if res.State == seam.Busy {
+				busy.Add(1)
+			}
+		}})
+	}
+	if steps.Wait(); busy.Load() == 0 || busy.Load() > 150 {
+		t.Errorf("%d of 400 joins were refused", busy.Load())
+	}
+	_, err := d.WriteRuns(t.Context(), "x", seam.RunLog{Version: 1, Data: []byte(`"` + strings.Repeat(`\"`, seam.MaxRunLog/2-1) + `"`)})
+	s.ok(err)
+}
+
+// BenchmarkGrants has callers acquire and release as fast as they can.
+func BenchmarkGrants(b *testing.B) {
+	for _, load := range []struct{ clients, callers, names int }{{1, 1, 1}, {1, 16, 16}, {1, 32, 1}, {4, 4, 1}, {16, 16, 1}} {
+		b.Run(fmt.Sprintf("clients=%d/callers=%d/names=%d", load.clients, load.callers, load.names), func(b *testing.B) {
+			s := newSite(b)
+			peers := make([]peer, load.clients)
+			for i := range peers {
+				peers[i] = s.peer()
+			}
+			var started atomic.Int64
+			var callers sync.WaitGroup
+			b.ResetTimer()
+			for i := range load.callers {
+				lock := peers[i%load.clients].Mutex(fmt.Sprint(i%load.names), baton.WithTTL(15*time.Second))
+				callers.Go(func() {
+					for started.Add(1) <= int64(b.N) {
+						if err := lock.Do(b.Context(), func(context.Context, *baton.Lease) error { return nil }); err != nil {
+							b.Error(err)
+						}
+					}
+				})
+			}
+			callers.Wait()
+			requests := 0
+			for _, p := range peers {
+				requests += p.total()
+			}
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "grants/s")
+			b.ReportMetric(float64(requests)/float64(b.N), "requests/grant")
+		})
+	}
+}
+
+// BenchmarkHandOver measures the time from a release to the grant in another client.
+func BenchmarkHandOver(b *testing.B) {
+	s := newSite(b)
+	locks := []*baton.Lock{s.peer().Mutex("x"), s.peer().Mutex("x")}
+	held := s.try(locks[0])
+	var times []time.Duration
+	for i := 1; b.Loop(); i++ {
+		wins := s.queue(locks[i%2], "baton-x")
+		time.Sleep(10 * time.Millisecond) // the waiter is at rest, as it mostly is
+		start := time.Now()
+		s.ok(held.Release(b.Context()))
+		held = wins()
+		times = append(times, time.Since(start))
+	}
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
+	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
+}
