@@ -9,9 +9,13 @@ import (
 var nextURL = regexp.MustCompile(`(?i)\s+rediss?(\+[a-z]+)?://`)
 
 // Label returns a URL that [Store] has accepted as it may be shown: without
-// credentials or parameters.
+// credentials or parameters, and of a length that fits a message.
 func Label(rawURL string) string {
-	rawURL = strings.TrimSpace(rawURL)
+	const maxLabel = 400
+	return shorten(withoutLoginAndParams(strings.TrimSpace(rawURL)), maxLabel)
+}
+
+func withoutLoginAndParams(rawURL string) string {
 	head, rest, networked := strings.Cut(rawURL, "://")
 	if !networked {
 		label, _, _ := strings.Cut(rawURL, "?")

@@ -5,10 +5,20 @@ import (
 	"context"
 	"io"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/baton/baton/internal/seam"
 )
+
+const (
+	// maxURL leaves room for the long tokens that cloud services use as passwords.
+	maxURL = 64 << 10
+
+	maxErrorText = 900
+)
+
+var onlyPort = regexp.MustCompile(`^\d+$`)
 
 // Dialer makes the connections to a store. Nil means the client's own.
 type Dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
@@ -48,43 +58,50 @@ func openerOf(scheme string) opener {
 // Store returns the store that a URL names, and what to close after the last
 // client of it is closed.
 func Store(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
-	store, handle, err := dispatch(strings.TrimSpace(rawURL), dial)
+	rawURL = strings.TrimSpace(rawURL)
+	store, handle, err := dispatch(rawURL, dial)
 	if handle == nil {
 		handle = io.NopCloser(nil)
 	}
-	return store, handle, err
+	if err != nil {
+		return store, handle, shortError{err}
+	}
+	if mistake := probableMistake(rawURL); mistake != "" {
+		store = withWarning(store, mistake)
+	}
+	return store, handle, nil
 }
 
 func dispatch(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
+	if len(rawURL) > maxURL {
+		return seam.Store{}, nil, seam.Invalidf("the store URL has %d bytes; the limit is %d", len(rawURL), maxURL)
+	}
+	if err := checkPasted(rawURL); err != nil {
+		return seam.Store{}, nil, err
+	}
 	if strings.EqualFold(rawURL, "local") {
 		return openLocal()
 	}
 	scheme, rest, _ := strings.Cut(rawURL, ":")
 	scheme = strings.ToLower(scheme)
-	if opener := openerOf(scheme); opener != nil {
+	// "redis:6379" is a host with its port, as in a compose file.
+	if opener := openerOf(scheme); opener != nil && (scheme == "sqlite" || !onlyPort.MatchString(rest)) {
 		return opener(scheme+":"+rest, dial)
 	}
-	switch {
-	case rawURL == "":
-		return seam.Store{}, nil, seam.Invalidf("the store URL is empty; use %s", schemes)
-	case strings.HasPrefix(rest, "//"):
-		return seam.Store{}, nil, seam.Invalidf("unknown store scheme %q; use %s", scheme, schemes)
-	}
-	return seam.Store{}, nil, seam.Invalidf("the store URL has no scheme; write %s, or start it with %s", suggest(rawURL), schemes)
+	return seam.Store{}, nil, errNotAStore(rawURL)
 }
 
-// suggest guesses the URL that was meant by a bare address or path.
-func suggest(bare string) string {
-	_, port, err := net.SplitHostPort(bare)
-	switch {
-	case strings.ContainsAny(bare, "@=?"): // may hold a password
-		return "redis://USER:PASSWORD@HOST:PORT"
-	case err != nil && strings.ContainsAny(bare, `/\`):
-		return "sqlite:" + bare
+// shortError shortens the text of an error that may quote a long part of a URL.
+type shortError struct{ error }
+
+func (e shortError) Error() string { return shorten(e.error.Error(), maxErrorText) }
+func (e shortError) Unwrap() error { return e.error }
+
+// shorten leaves out the middle of a text that is longer than limit. The start
+// of an error names the cause, and its end the remedy.
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
 	}
-	scheme, known := map[string]string{"2181": "zk", "2379": "etcd", "5432": "postgres", "3306": "mysql", "6379": "redis"}[port]
-	if !known {
-		return "redis://HOST:PORT"
-	}
-	return scheme + "://" + bare
+	return strings.ToValidUTF8(text[:limit/2]+"..."+text[len(text)-limit/2:], "")
 }

@@ -1,0 +1,139 @@
+package storeurl
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/baton/baton"
+)
+
+// refusal returns the error for a URL that must be invalid.
+func refusal(t *testing.T, url string) string {
+	t.Helper()
+	t.Setenv("KUBECONFIG", t.TempDir()+"/missing") // never a real cluster
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	store, handle, err := Store(url, noNetwork)
+	defer handle.Close()
+	if err == nil {
+		var client *baton.Client
+		if client, err = baton.New(store); err == nil {
+			defer client.Close()
+		}
+	}
+	if !errors.Is(err, baton.ErrInvalid) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("%.80q: the error is %.300v; want ErrInvalid without the password", url, err)
+		return ""
+	}
+	return err.Error()
+}
+
+func TestWhatIsPastedWithAURLIsRefused(t *testing.T) {
+	for want, urls := range map[string][]string{
+		"comment": {
+			"zk://127.0.0.1/locks # prod", "etcd://127.0.0.1/locks\t#prod", "redis://127.0.0.1?prefix=a: # prod",
+			"redis://:hunter2@127.0.0.1:6379 # prod", "redis://127.0.0.1:6379 # ask ops@localhost",
+			"redis://:hunter2@127.0.0.1 # ask ops@localhost", "postgres://me:hunter2@127.0.0.1/db ; prod",
+			"mysql://127.0.0.1/db // prod", "redlock:redis://127.0.0.1 redis://127.0.0.2 # prod", "k8s://jobs # prod",
+			"sqlite:/none/locks.db # prod", "sqlite:/none/locks.db #was /tmp/x.db", "sqlite:/none/locks #prod", "local # dev",
+		},
+		"quotation mark": {`"redis://:hunter2@127.0.0.1"`, "'zk://127.0.0.1/locks'", `zk://127.0.0.1/locks"`, "“local”"},
+		"invisible":      {"\ufeffredis://127.0.0.1", "zk://127.0.0.1/locks\u200b"},
+		"second line":    {"zk://127.0.0.1/locks\nTTL=5", "sqlite:/none/a.db\r\nTTL=5"},
+		"text before":    {"BATON_STORE=redis://:hunter2@h", "export URL=sqlite:a.db", "psql postgres://me:hunter2@h/db", "<zk://h>"},
+		"variable":       {"$REDIS_URL", "${store}", "$(STORE)", "{{ .Values.store }}", "redis://:hunter2@${HOST}:6379", "zk://h:$PORT"},
+		"bad host":       {"redis://127.0.0.1:6380,password=hunter2", "zk://<host>:2181"},
+	} {
+		for _, url := range urls {
+			if got := refusal(t, url); !strings.Contains(got, want) {
+				t.Errorf("%q: the error is %q; want %q", url, got, want)
+			}
+		}
+	}
+}
+
+func TestOddURLsThatWorkStayValid(t *testing.T) {
+	for _, url := range []string{
+		"redis://:a #b@h", "redis://me:a # b@h", "redis://:a'\u200b${XY}@h", "postgres://h/db?password=a #b'",
+		"redis+sentinel://h/m?sentinel_password=a # b&prefix=x", "sqlite:/backup #2/my locks.db", "sqlite:copy #2.db",
+		"redlock:redis://a/0\nredis://b/0\n\tredis://c/0", "zk://a,\n b/x", "zk://h/a%20%23b", "redis://h?prefix={baton}:",
+		"postgres://h/db?options=-c search_path='a'",
+	} {
+		if err, mistake := checkPasted(url), probableMistake(url); err != nil || mistake != "" {
+			t.Errorf("%q: the error is %v, and the warning %q", url, err, mistake)
+		}
+	}
+}
+
+func TestProbableMistakeIsLoggedAndStillOpens(t *testing.T) {
+	for url, want := range map[string]string{
+		"zk://127.0.0.1/${ENV}/locks":     "variable",
+		"redis://127.0.0.1?prefix=$(APP)": "variable",
+		"zk://127.0.0.1/locks;":           "punctuation",
+		"zk://127.0.0.1/locks#prod":       "a space or a #",
+		"zk://127.0.0.1/locks --ttl 5":    "a space or a #",
+	} {
+		store, handle, err := Store(url, noNetwork)
+		if err != nil {
+			t.Fatalf("%q: %v", url, err)
+		}
+		var log bytes.Buffer
+		client, err := baton.New(store, baton.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		if err != nil {
+			t.Fatalf("%q: %v", url, err)
+		}
+		if err := errors.Join(client.Close(), handle.Close()); err != nil || !strings.Contains(log.String(), want) {
+			t.Errorf("%q: the log is %q, and the error %v; want %q", url, &log, err, want)
+		}
+	}
+}
+
+func TestAnotherToolsFormIsAnsweredWithBatons(t *testing.T) {
+	for want, urls := range map[string][]string{
+		"write postgres://": {
+			"jdbc:postgresql://h/db?user=me&password=hunter2", "r2dbc:postgresql://me:hunter2@h/db", "postgresql+psycopg2://me:hunter2@h/db",
+			"host=h user=me password=hunter2", "pgsql:host=h;password=hunter2", "Host=h;Password=hunter2", "me:hunter2@h:5432/db",
+			"h:5432/db", "postgres//me:hunter2@h:5432/db", "postgres:5432",
+		},
+		"write mysql://": {
+			"me:hunter2@tcp(h:3306)/db", "me:hunter2@unix(/run/my.sock)/db", "me:hunter2@/db", "tcp(h)/db", "mysql:hunter2@tcp(h)/db",
+			"jdbc:mariadb://h/db", "jdbc:mysql:loadbalance://h/db", "mysql2://me:hunter2@h/db", "mysql+pymysql://me:hunter2@h/db",
+		},
+		"write sqlite:":           {"jdbc:sqlite:a.db", "sqlite3:///a.db", "file:a.db?mode=rwc", "locks.db", `C:\locks.db`, "Data Source=a.db"},
+		"write redis://":          {"valkey://:hunter2@h", "tcp://10.0.0.1:6379", "h:6379,password=hunter2", "redis:6379"},
+		"write rediss://":         {"valkeys://h", "h:6380,password=hunter2,ssl=True,abortConnect=False"},
+		"write redis+sentinel://": {"sentinel://h", "redis-sentinel://:hunter2@h#main", "a:26379,b:26379"},
+		"write redis+cluster://":  {"redis-cluster://h"},
+		"write zk://":             {"zookeeper://h", "a:2181,b:2181/kafka"},
+		"write etcd://":           {"https://a:2379,https://b:2379", "etcd3://h"},
+		"write k8s://":            {"kubernetes://jobs", "https://h:6443", "k8s://h:6443", "k8s://me:hunter2@h", "k8s://jobs/lease", "k8s:jobs"},
+		"; use redis://":          {"jdbc:oracle:thin:me/hunter2@h:1521", "amqp://me:hunter2@h:5432"},
+		"; start it with":         {"localhost", "h:1234/db", "me:hunter2@h", "hunter2:x/y"},
+		"no Kubernetes namespace": {"k8s://Jobs?kubeconfig=testdata/kubeconfig"},
+		"name of a Lease":         {"k8s://?kubeconfig=testdata/kubeconfig&prefix=baton:"},
+	} {
+		for _, url := range urls {
+			if got := refusal(t, url); !strings.Contains(got, want) {
+				t.Errorf("%q: the error is %q; want %q", url, got, want)
+			}
+		}
+	}
+}
+
+func TestNoErrorRepeatsAHugeURL(t *testing.T) {
+	for _, form := range []string{
+		"*", "/*", "*://h", "*:6379", "redis://*", "zk://*@h", "mysql://h/*", "redis://h?*=1", "redis://h?replicas=*", "sqlite:/*/a.db",
+		"postgres://h/db?sslmode=*", "etcd://h?tls_ca=*", "k8s://?kubeconfig=*", "k8s://*?kubeconfig=testdata/kubeconfig",
+	} {
+		for _, size := range []int{50 << 10, 1 << 20} {
+			if got := refusal(t, strings.Replace(form, "*", strings.Repeat("a", size), 1)); len(got) > 1000 {
+				t.Errorf("%s: the error has %d bytes", form, len(got))
+			}
+		}
+	}
+	if label := Label("sqlite:" + strings.Repeat("a", 50<<10)); len(label) > 500 {
+		t.Errorf("the label has %d bytes", len(label))
+	}
+}
