@@ -2,246 +2,242 @@ package baton
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
+	"github.com/baton/baton/internal/engine"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/storecall"
 )
 
+// cleanUpWait is how long a failed acquire waits for its claim to be removed.
+const cleanUpWait = 100 * time.Millisecond
+
 // acquisition is one call of an acquire. It runs on the caller's goroutine,
-// which sleeps while the client drives its claims.
+// which sleeps while the engine drives its claims.
 type acquisition struct {
-	lock     *Lock
-	ctx      context.Context
-	outer    *Lease // the nearest that ctx descends from
-	start    time.Time
-	try      bool
-	deadline time.Time // of WithWait; zero if there is none
-	managed  bool      // the lease is for a Func
-	news     chan struct{}
+	engine.Acquisition
+	lock  *Lock
+	ctx   context.Context
+	start time.Time
+	news  signal
+	lease Lease // what it becomes
 
-	// Once sets the claim's tick, and a check to call now and then while it
-	// waits. An error from that ends the wait.
-	tick  int64
-	check func(*claim) (again time.Duration, err error)
+	// onWait, if set, is called when the caller first has to wait. An error on the
+	// channel that it returns ends the wait.
+	onWait  func() <-chan error
+	stopped <-chan error
 
-	announced bool
+	// onRefusal, if set, may replace an ErrBusy that the store gave without a wait.
+	onRefusal func(error) error
+
+	announced bool // an EventWaiting has been reported
 	reason    string
-
-	// The client's mutex guards these, which outlast a claim that vanishes.
-	waited bool
-	health health
 }
 
 func (l *Lock) newAcquisition(ctx context.Context, wait time.Duration) *acquisition {
-	a := &acquisition{lock: l, ctx: ctx, outer: leaseOf(ctx), start: time.Now(), try: wait == 0, news: make(chan struct{}, 1)}
-	if wait > 0 {
-		a.deadline = a.start.Add(wait)
+	a := &acquisition{lock: l, ctx: ctx, start: time.Now(), lease: Lease{lock: l, values: ctx}}
+	a.Request = engine.Request{
+		Names: l.names, Mode: l.mode, Owner: l.owner, TTL: l.ttl,
+		Try: wait == 0, Wait: wait, MaxHold: l.maxHold,
 	}
+	a.Deadline, _ = ctx.Deadline()
 	return a
 }
+
+// AcquisitionChanged implements [engine.Caller].
+func (a *acquisition) AcquisitionChanged() { a.news.send() }
 
 // runFor acquires a lease under which fn is to run.
 func (a *acquisition) runFor(fn Func) (*Lease, error) {
 	if fn == nil {
-		return nil, failure("acquire", a.lock.subject(), seam.Invalidf("the function is nil"))
+		return nil, a.failure(seam.Invalidf("the function is nil"))
 	}
-	a.managed = true
+	a.KeepOnClose = true
 	return a.run()
 }
 
+// run acquires a lease, and reports the outcome to the observers.
 func (a *acquisition) run() (*Lease, error) {
-	l, c := a.lock, a.lock.client
-	if l.err != nil {
-		return nil, failure("acquire", l.subject(), l.err)
+	if a.lock.err != nil {
+		return nil, a.failure(a.lock.err)
 	}
 	lease, err := a.reenter()
-	for lease == nil && err == nil {
-		lease, err = a.takeAll()
+	if lease == nil && err == nil {
+		lease, err = a.acquire()
 	}
 	switch {
 	case errors.Is(err, errTickPassed):
 		a.observe(EventGaveUp, nil)
 	case err != nil:
-		err = failure("acquire", l.subject(), err)
+		err = a.failure(err)
 		a.observe(EventGaveUp, err)
-	case len(c.report.observers) > 0:
-		e := lease.event(c.lock(), EventAcquired, nil)
-		c.unlock()
-		e.Elapsed = lease.since.Sub(a.start)
-		c.report.observe(e)
+	case a.lock.client.report.observed():
+		a.observeAcquired(lease)
 	}
 	return lease, err
 }
 
-func (a *acquisition) observe(kind EventKind, err error) {
-	a.lock.client.report.observe(Event{
-		Kind: kind, Names: a.lock.names, Context: a.ctx,
-		Elapsed: time.Since(a.start), Reason: a.reason, Err: err,
-	})
+func (a *acquisition) failure(err error) error {
+	if a.Resume != nil {
+		return failure("resume", err, a.Names...)
+	}
+	return failure("acquire", err, a.Names...)
 }
 
-// takeAll takes each name in turn. It returns neither a lease nor an error if
-// a claim was lost before the last was granted.
-func (a *acquisition) takeAll() (*Lease, error) {
+// acquire waits until the engine has a lease or an error for the caller.
+func (a *acquisition) acquire() (lease *Lease, err error) {
 	c := a.lock.client
-	claims := make([]*claim, 0, len(a.lock.names))
-	for len(claims) < len(a.lock.names) {
-		k, err := a.join(a.lock.names[len(claims)])
-		if err == nil {
-			claims = append(claims, k)
-			err = a.await(k)
+	if a.ctx.Err() != nil && !c.closed() {
+		return nil, storecall.ContextError(a.ctx)
+	}
+	var uninterrupted time.Duration
+	if a.ctx.Done() == nil {
+		uninterrupted = engine.Overdue(a.TTL)
+	}
+	c.engine.Start(c.lock(), &a.Acquisition, a)
+	c.unlockAndWait(uninterrupted)
+	defer func() {
+		if lease == nil { // an observer may have panicked
+			a.cleanUp(err)
 		}
-		if errors.Is(err, errRejoin) {
-			claims = claims[:len(claims)-1]
-		} else if err != nil {
-			a.undo(claims, err)
+	}()
+	var stop error // why the caller wants to stop waiting
+	for {
+		news, err := a.check(stop)
+		switch {
+		case err != nil:
 			return nil, err
+		case news == nil:
+			return &a.lease, nil
+		}
+		select {
+		case <-news:
+		case stop = <-a.stopped:
+		case <-a.ctx.Done():
+			stop = errContextEnded
 		}
 	}
-
-	now := c.lock()
-	intact := true
-	for _, k := range claims {
-		intact = intact && k.phase == holding && k.timeLeft(now) > 0
-	}
-	if intact {
-		defer c.unlock()
-		return newLease(a, now, claims), nil
-	}
-	c.unlock()
-	a.undo(claims, errRejoin)
-	return nil, nil
 }
 
-func (a *acquisition) join(name string) (*claim, error) {
-	l, c := a.lock, a.lock.client
-	k := &claim{
-		Claim:  seam.Claim{Mode: l.mode, Name: name, ID: rand.Text(), Owner: l.owner, Tick: a.tick, TTL: l.ttl},
-		client: c, waiter: a, ttl: l.ttl, slot: -1,
+var errContextEnded = errors.New("the caller's context has ended")
+
+// check takes the lease if it is ready, even for a caller that wants to stop: in
+// a crowd every grant goes to the caller that is closest to its deadline. If the
+// caller must go on waiting, check returns the channel to wait on.
+func (a *acquisition) check(stop error) (news <-chan struct{}, err error) {
+	c := a.lock.client
+	now := c.lock()
+	taken, err := a.Take(now, &a.lease.state, (*leaseEvents)(&a.lease))
+	switch {
+	case taken:
+		a.lease.since = now.Steady
+	case stop != nil:
+		err = a.Cancel(now)
+	case err == nil:
+		news = a.news.channel()
 	}
-	if a.ctx.Err() != nil && !c.closed() {
-		return nil, contextError(a.ctx)
+	name, reason, waited := a.Waiting()
+	c.unlock()
+
+	switch {
+	case taken:
+		return nil, nil
+	case errors.Is(stop, errContextEnded):
+		return nil, withContextError(a.ctx, err)
+	case stop != nil:
+		return nil, stop
+	case a.onRefusal != nil && errors.Is(err, ErrBusy):
+		return nil, a.onRefusal(err)
+	case waited && err == nil:
+		a.announce(name, reason)
 	}
+	return news, err
+}
+
+// obstacle returns what keeps the caller waiting, or nil if that is not yet known.
+func (a *acquisition) obstacle() error {
+	c := a.lock.client
 	now := c.lock()
 	defer c.unlock()
-	if c.closed() {
-		return nil, ErrClosed
-	}
-	k.born, k.health = now, a.health
-	k.try = a.try || (!a.deadline.IsZero() && now.After(a.deadline))
-	c.claims[k.ID] = k
-	k.advance(now)
-	return k, nil
+	return a.Obstacle(now)
 }
 
-// await returns nil when the claim holds, and otherwise why it will not.
-func (a *acquisition) await(k *claim) error {
-	c := a.lock.client
-	var recheck <-chan time.Time
-	for {
-		select {
-		case <-a.news:
-		case <-recheck:
-		case <-a.ctx.Done():
-			return a.interrupt(k)
-		}
-		c.lock()
-		phase, ended, waits, reason := k.phase, k.ended, k.phase == queued && k.token == 0, k.reason
-		if phase == holding {
-			k.waiter, a.health = nil, health{}
-		}
-		c.unlock()
-		switch {
-		case phase == holding:
-			return nil
-		case phase > holding:
-			if a.check != nil && errors.Is(ended, ErrBusy) { // a full queue, which says nothing of the mark
-				if _, err := a.check(k); errors.Is(err, errTickPassed) {
-					return err
-				}
-			}
-			return ended
-		case waits:
-			a.announce(k.Name, reason)
-		}
-		if a.check != nil && a.announced {
-			again, err := a.check(k)
-			if err != nil {
-				return err
-			}
-			recheck = time.After(again)
-		}
+// withContextError returns the error of a wait whose context has ended. The
+// obstacle is what was in the caller's way, if anything was.
+func withContextError(ctx context.Context, obstacle error) error {
+	if obstacle == nil {
+		return storecall.ContextError(ctx)
 	}
+	return fmt.Errorf("%w: %w", obstacle, storecall.ContextError(ctx))
 }
 
-// interrupt returns the error of a wait whose context has ended.
-func (a *acquisition) interrupt(k *claim) error {
-	now := k.client.lock()
-	obstacle := k.ended
-	if k.phase < holding {
-		obstacle = k.obstacle(now)
-	} else if a.waited && (obstacle == nil || errors.Is(obstacle, errRejoin)) {
-		obstacle = ErrBusy
-	}
-	k.client.unlock()
-	if obstacle == nil || errors.Is(obstacle, errRejoin) {
-		return contextError(a.ctx)
-	}
-	return fmt.Errorf("%w: %w", obstacle, contextError(a.ctx))
-}
-
+// announce reports that the caller has to wait, or has a new reason to.
 func (a *acquisition) announce(name, reason string) {
 	if a.announced && reason == a.reason {
 		return
 	}
-	log := a.lock.client.report.log
+	report := &a.lock.client.report
 	if reason != "" {
-		log.InfoContext(a.ctx, "baton: waiting", "name", name, "reason", reason)
+		report.log(a.ctx, slog.LevelInfo, "baton: waiting", "name", name, "reason", reason)
 	}
-	if outer, _ := a.ancestor(name); !a.announced && outer != nil && outer.Err() == nil {
-		log.WarnContext(a.ctx, "baton: waiting for a name that its own context holds; WithReentry would share it", "name", name)
+	if !a.announced {
+		if outer, _ := a.ancestor(name); outer != nil && outer.Err() == nil {
+			report.log(a.ctx, slog.LevelWarn, "baton: waiting for a name that its own context holds; WithReentry would share it", "name", name)
+		}
+		if a.onWait != nil {
+			a.stopped = a.onWait()
+		}
 	}
-	a.announced, a.reason = true, reason
+	a.reason = reason
 	a.observe(EventWaiting, nil)
+	a.announced = true
 }
 
-// undo abandons the claims. If the store is answering it gives them a moment
-// to go, so that they are not in the way of the caller's next move.
-func (a *acquisition) undo(claims []*claim, why error) {
+// cleanUp gives up the claims of an acquire that failed. If the store is
+// answering, it gives them a moment to go, so that they are not in the way of
+// the caller's next move.
+func (a *acquisition) cleanUp(why error) {
 	c := a.lock.client
-	now := c.lock()
-	var settlements []<-chan struct{}
-	for _, k := range claims {
-		if k.phase < leaving {
-			k.abandon(now, why)
-			k.advance(now)
-		}
-		if !k.settled {
-			settlements = append(settlements, k.settlement())
-		}
-	}
+	_ = a.Cancel(c.lock())
+	removals := a.PendingRemovals()
 	c.unlock()
-	if len(settlements) == 0 || errors.Is(why, ErrUnavailable) {
+	if len(removals) == 0 || errors.Is(why, ErrUnavailable) {
 		return
 	}
-	if a.try {
-		ctx, cancel := context.WithTimeout(a.ctx, maxReleaseWait-cleanUpWait)
+	if a.Try {
+		ctx, cancel := context.WithTimeout(a.ctx, engine.MaxReleaseWait-cleanUpWait)
 		defer cancel()
-		awaitAll(settlements, ctx.Done())
+		awaitAll(removals, ctx.Done())
 	}
-	awaitAll(settlements, time.After(cleanUpWait))
+	awaitAll(removals, time.After(cleanUpWait))
 }
 
-// awaitAll waits for each of the channels to close, or for the timeout.
-func awaitAll[T any](settlements []<-chan struct{}, timeout <-chan T) {
-	for _, settled := range settlements {
-		select {
-		case <-settled:
-		case <-timeout:
-			return
-		}
+func (a *acquisition) observe(kind EventKind, err error) {
+	if report := &a.lock.client.report; report.observed() {
+		report.observe(a.ctx, Event{
+			Kind: kind, Names: a.Names, Context: a.ctx,
+			Elapsed: time.Since(a.start), Waited: a.announced, Reason: a.reason, Err: err,
+		})
 	}
+}
+
+// observeAcquired reports the lease. If an observer panics, the caller will never
+// see the lease, so it is released.
+func (a *acquisition) observeAcquired(lease *Lease) {
+	c := a.lock.client
+	c.lock()
+	e := lease.event(EventAcquired, nil)
+	c.unlock()
+	e.Elapsed, e.Waited = lease.since.Sub(a.start), a.announced
+	reported := false
+	defer func() {
+		if !reported {
+			_, _ = lease.release(a.ctx, engine.MaxReleaseWait)
+		}
+	}()
+	c.report.observe(a.ctx, e)
+	reported = true
 }

@@ -1,64 +1,64 @@
 package baton
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"strconv"
 
+	"github.com/baton/baton/internal/engine"
 	"github.com/baton/baton/internal/seam"
 )
 
-// Match these with [errors.Is]. Refused credentials match none of them.
+// Match these with [errors.Is]. An error that retrying cannot cure, such as a
+// wrong password, matches none of them.
 var (
 	// ErrBusy says that the store answered, and the name is taken.
-	ErrBusy = errors.New("lock is busy")
+	ErrBusy = engine.ErrBusy
 
 	// ErrLost says that a lease ended before it was released, so another
 	// holder may have started.
-	ErrLost = errors.New("lease lost")
+	ErrLost = engine.ErrLost
 
-	// ErrReleased says that a lease has been released.
-	ErrReleased = errors.New("lease released")
+	// ErrReleased says that a lease has been released or detached.
+	ErrReleased = engine.ErrReleased
 
 	// ErrClosed says that the client has been closed.
-	ErrClosed = errors.New("client closed")
+	ErrClosed = engine.ErrClosed
 
-	// ErrInvalid says that a name, option or store URL is not allowed.
+	// ErrInvalid says that a name, option, handle or store URL is not allowed.
 	ErrInvalid = seam.ErrInvalid
 
 	// ErrUnavailable says that the store failed or did not answer. It says
 	// nothing of who holds the name.
-	ErrUnavailable = errors.New("store unavailable")
+	ErrUnavailable = engine.ErrUnavailable
 )
 
-var (
-	errNoAnswer = errors.New("no answer")
-	errTooSlow  = errors.New("its answers take too long for the TTL")
-	errVanished = errors.New("the store no longer has its claim")
-)
-
-// failure names the operation and the lock that err is about.
-func failure(op, subject string, err error) error {
-	return fmt.Errorf("baton: %s %s: %w", op, subject, err)
+// opError names the operation and the lock that an error is about. It builds its
+// text only when asked, since a crowd makes many errors that nobody prints.
+type opError struct {
+	op    string
+	names []string
+	err   error
 }
 
-// storeError is what a caller sees of a driver's error.
-func storeError(err error) error {
-	switch {
-	case seam.IsPermanent(err):
-		return err
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		// The context that ended was Baton's own, and must not pass for the caller's.
-		return fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
+func failure(op string, err error, names ...string) error { return &opError{op, names, err} }
+
+func (e *opError) Unwrap() error { return e.err }
+
+func (e *opError) Error() string {
+	subject := "names"
+	if len(e.names) > 0 {
+		subject = quote(e.names[0])
 	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	if len(e.names) > 1 {
+		subject += fmt.Sprintf(" and %d more", len(e.names)-1)
+	}
+	return fmt.Sprintf("baton: %s %s: %v", e.op, subject, e.err)
 }
 
-// contextError matches the error of ctx, which has ended, and its cause.
-func contextError(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	if errors.Is(cause, err) {
-		return cause
+// quote quotes a name, and cuts an invalid one that is too long.
+func quote(name string) string {
+	if len(name) > seam.MaxName {
+		return strconv.Quote(name[:32]) + "..."
 	}
-	return fmt.Errorf("%w: %w", err, cause)
+	return strconv.Quote(name)
 }

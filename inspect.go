@@ -2,11 +2,13 @@ package baton
 
 import (
 	"context"
-	"errors"
 	"iter"
+	"log/slog"
 	"time"
 
+	"github.com/baton/baton/internal/engine"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/storecall"
 )
 
 // Status is what a store holds for a name at one moment.
@@ -32,6 +34,10 @@ type Claim struct {
 	// ZooKeeper and etcd give the time of joining for both. It is zero if the
 	// store cannot tell, as for a holder that is not Baton.
 	Since time.Time
+
+	// Expires is when the store drops the claim unless it is renewed, by the store's
+	// clock. It is zero if the store cannot tell.
+	Expires time.Time
 }
 
 // Inspect returns who holds name and who waits for it.
@@ -53,43 +59,28 @@ func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
 // may be missed or repeated. It ends after yielding an error.
 func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
-		if err := c.list(ctx, prefix, yield); err != nil {
-			yield(Status{}, failure("list", quote(prefix), err))
+		err := listStore(ctx, c, prefix, c.driver.List, func(q seam.Queue) bool { return yield(statusOf(q), nil) })
+		if err != nil {
+			yield(Status{}, failure("list", err, prefix))
 		}
 	}
 }
 
-func (c *Client) list(caller context.Context, prefix string, yield func(Status, error) bool) error {
+// listStore passes the items of one of the driver's listings to yield.
+func listStore[T any](ctx context.Context, c *Client, prefix string, listing func(context.Context, string) iter.Seq2[T, error], yield func(T) bool) error {
 	if err := seam.CheckText("prefix", prefix, seam.MaxName); err != nil {
 		return err
 	}
 	if c.closed() {
 		return ErrClosed
 	}
-	ctx, cancel := c.whileOpen(caller)
-	defer cancel(nil)
-	// The watchdog runs only while the store has the turn. It is generous, as a
-	// store may search many pages for the next match.
-	limit := max(c.defaults.ttl, time.Minute)
-	watchdog := time.AfterFunc(limit, func() { cancel(errNoAnswer) })
-	defer watchdog.Stop()
-	for q, err := range c.driver.List(ctx, prefix) {
-		watchdog.Stop()
-		switch cause := context.Cause(ctx); {
-		case caller.Err() != nil:
-			return contextError(caller)
-		case errors.Is(cause, ErrClosed):
-			return cause
-		case cause != nil:
-			return storeError(cause)
-		case err != nil:
-			return storeError(err)
-		case !yield(statusOf(q), nil):
-			return nil
-		}
-		watchdog.Reset(limit)
+	ctx, cancel := c.whileOpen(ctx)
+	defer cancel()
+	err := storecall.List(ctx, &c.calls, func(ctx context.Context) iter.Seq2[T, error] { return listing(ctx, prefix) }, yield)
+	if err != nil && c.closed() {
+		return ErrClosed
 	}
-	return nil
+	return err
 }
 
 // Evict removes a claim, whoever made it, and hands the name on. A claim that
@@ -108,13 +99,13 @@ func (c *Client) Evict(ctx context.Context, name, claimID string) error {
 		return c.driver.Evict(ctx, name, claimID)
 	})
 	if found {
-		c.report.log.InfoContext(ctx, "baton: claim evicted", "name", name, "claim", claimID)
 		c.wake(claimID, 0)
+		c.report.log(ctx, slog.LevelInfo, "baton: claim evicted", "name", name, "claim", claimID)
 	}
 	return err
 }
 
-// administer makes a call about a name that is under no claim.
+// administer makes a call about a name, for a caller that has no claim on it.
 func administer[T any](ctx context.Context, c *Client, op, name string, method func(context.Context) (T, error)) (value T, err error) {
 	switch err = seam.CheckName(name); {
 	case err != nil:
@@ -122,27 +113,35 @@ func administer[T any](ctx context.Context, c *Client, op, name string, method f
 		err = ErrClosed
 	default:
 		ctx, cancel := c.whileOpen(ctx)
-		defer cancel(nil)
-		if value, err = call(ctx, c, c.defaults.ttl, tries, method); err != nil && c.closed() {
+		defer cancel()
+		value, err = storecall.Retry(ctx, &c.calls, c.defaults.ttl, engine.MinAttempts, method)
+		if err == nil {
+			c.noteConnected()
+		} else if c.closed() {
 			err = ErrClosed
 		}
 	}
 	if err != nil {
-		err = failure(op, quote(name), err)
+		err = failure(op, err, name)
 	}
 	return value, err
 }
 
 func statusOf(q seam.Queue) Status {
-	s := Status{Name: q.Name}
-	if q.Mark.Tick != 0 {
-		s.LastTick = time.UnixMilli(q.Mark.Tick)
-	}
+	s := Status{Name: q.Name, LastTick: fromMillis(q.Mark.Tick)}
 	for _, e := range q.Entries {
 		s.Claims = append(s.Claims, Claim{
 			ID: e.ID, Owner: e.Owner, Held: e.Held, Shared: e.Shared,
-			Weight: max(e.Weight, 1), Limit: e.Limit, Token: e.Token, Since: e.Since,
+			Weight: max(e.Weight, 1), Limit: e.Limit, Token: e.Token, Since: e.Since, Expires: e.Expires,
 		})
 	}
 	return s
+}
+
+// fromMillis returns a stored time, of which 0 stands for none.
+func fromMillis(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms)
 }

@@ -4,13 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+
+	"github.com/baton/baton/internal/engine"
+	"github.com/baton/baton/internal/storecall"
 )
 
 // Lead runs fn while this client is the leader of name, that is while it holds
 // the name's mutex. If the lease is lost, fn's context ends; Lead waits for fn
-// to return and stands again. It rides out outages of any length.
+// to return, and then waits for the name again. It keeps trying through an
+// outage of any length.
 //
-// Lead returns when fn returns of itself, when ctx ends or when the client is
+// Lead returns when fn returns while still the leader, when ctx ends or when the client is
 // closed, with the result that [Lock.Do] would give.
 func (c *Client) Lead(ctx context.Context, name string, fn Func, opts ...Option) error {
 	l := c.newLock(inLead, []string{name}, opts)
@@ -29,10 +36,10 @@ func (c *Client) Lead(ctx context.Context, name string, fn Func, opts ...Option)
 		case ctx.Err() != nil, !errors.Is(err, ErrUnavailable) && !errors.Is(err, ErrBusy):
 			return err
 		default:
-			if sleep(ctx, backoff(tries*tries, l.ttl)); ctx.Err() != nil {
-				return fmt.Errorf("%w: %w", err, contextError(ctx))
+			if storecall.Sleep(ctx, engine.Backoff(math.MaxInt, l.ttl, rand.N)); ctx.Err() != nil {
+				return fmt.Errorf("%w: %w", err, storecall.ContextError(ctx))
 			}
 		}
-		c.report.log.WarnContext(ctx, "baton: standing for leader again", "name", name, "error", err)
+		c.report.log(ctx, slog.LevelWarn, "baton: standing for leader again", "name", name, "error", err)
 	}
 }

@@ -4,58 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"log/slog"
 	"time"
+
+	"github.com/baton/baton/internal/engine"
 )
 
 // Lease is a granted lock. Its client renews it until it is released, lost or
 // closed, and once it has ended it stays so. It is safe for concurrent use.
+//
+// Only an acquire makes a usable Lease. Package batontest makes one for tests.
 type Lease struct {
-	lock      *Lock
-	claims    []*claim // one for each of the lock's names
-	outer     *Lease   // the lease that the acquire's context descends from
-	ctx       leaseContext
-	cancel    context.CancelCauseFunc
-	since     time.Time
-	holdUntil time.Time // of WithMaxHold; zero if there is none
-	managed   bool      // a Func runs under it, so Close does not release it
+	lock   *Lock
+	values context.Context // the acquire's context
+	since  time.Time
 
 	// The client's mutex guards these.
-	cancelFunc context.CancelCauseFunc // ends the context of the Func
-	err        error                   // nil, ErrLost, ErrReleased or ErrClosed
-	loss       error                   // how it was lost
-	endedAt    time.Time
-	released   bool
-}
-
-func newLease(a *acquisition, now time.Time, claims []*claim) *Lease {
-	l := &Lease{lock: a.lock, claims: claims, outer: a.outer, since: now, managed: a.managed}
-	l.ctx.lease = l
-	l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(a.ctx))
-	if a.lock.maxHold > 0 {
-		l.holdUntil = now.Add(a.lock.maxHold)
-	}
-	for _, k := range claims {
-		k.leases = append(k.leases, l)
-	}
-	if a.lock.maxHold > 0 {
-		for _, k := range claims {
-			k.advance(now)
-		}
-	}
-	return l
+	state      engine.Lease
+	ended      error         // nil, ErrLost, ErrReleased or ErrClosed
+	ctx        *leaseContext // made when it is first asked for
+	cancel     context.CancelCauseFunc
+	cancelFunc context.CancelCauseFunc // ends the context of the Func that runs under it
+	detachNews signal
 }
 
 // Context returns a context with the values of the acquire's, which ends when
 // the lease does. Its cause is [ErrLost], [ErrReleased] or [ErrClosed].
-func (l *Lease) Context() context.Context { return &l.ctx }
+func (l *Lease) Context() context.Context {
+	l.lock.client.lock()
+	defer l.lock.client.unlock()
+	return l.context()
+}
 
 // Err returns nil while the lease is valid, and then the cause of its context.
 // It reads the clock itself, so it is right just after a pause.
 func (l *Lease) Err() error {
 	now := l.lock.client.lock()
 	defer l.lock.client.unlock()
-	return l.check(now)
+	return l.state.Err(now)
 }
 
 // ValidUntil returns when the lease ends unless it is renewed; the store keeps
@@ -64,15 +50,12 @@ func (l *Lease) Err() error {
 func (l *Lease) ValidUntil() time.Time {
 	now := l.lock.client.lock()
 	defer l.lock.client.unlock()
-	if errors.Is(l.check(now), ErrLost) || l.released {
-		return l.endedAt
-	}
-	return l.deadline(now)
+	return l.state.ValidUntil(now)
 }
 
 // Name returns the lock's name, or "" for [Client.All].
 func (l *Lease) Name() string {
-	if l.lock.place == inAll {
+	if l.lock.kind == inAll {
 		return ""
 	}
 	return l.lock.names[0]
@@ -81,90 +64,96 @@ func (l *Lease) Name() string {
 // Token returns the fencing token: a positive number above that of every
 // earlier conflicting lease of the name. It is 0 for [Client.All].
 func (l *Lease) Token() int64 {
-	if l.lock.place == inAll {
+	if l.lock.kind == inAll {
 		return 0
 	}
-	return l.claims[0].token
+	return l.state.Token(0)
 }
 
 // Tokens returns the fencing token of each of the lock's names, in a new map.
 func (l *Lease) Tokens() map[string]int64 {
-	tokens := make(map[string]int64, len(l.claims))
-	for _, k := range l.claims {
-		tokens[k.Name] = k.token
+	tokens := make(map[string]int64, len(l.lock.names))
+	for i, name := range l.lock.names {
+		tokens[name] = l.state.Token(i)
 	}
 	return tokens
 }
 
-// Release ends the lease and hands the name on. It can be called again, and
-// with a context that has ended: only a deadline still ahead shortens its wait
-// for the store, which is 5 s at most.
+// Release ends the lease and hands the name on. It waits for the store for 5 s
+// at most. A context that has already ended does not stop it, so it is safe in a
+// defer; only a deadline that is still ahead shortens the wait.
 //
 // It returns [ErrLost] or [ErrClosed] if the lease had ended already, so that
 // work done under it may not have been alone. After [ErrUnavailable] the lease
 // has ended all the same, and the client goes on trying to remove its claim.
+// Release can be called again, and returns nil once the claim has gone.
 func (l *Lease) Release(ctx context.Context) error {
-	var timeout <-chan time.Time
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) > 0 && time.Until(deadline) < maxReleaseWait {
-		timeout = time.After(time.Until(deadline))
+	wait := engine.MaxReleaseWait
+	if deadline, ok := ctx.Deadline(); ok {
+		if left := time.Until(deadline); left > 0 {
+			wait = min(wait, left)
+		}
 	}
-	early, failed := l.release(timeout)
+	early, failed := l.release(ctx, wait)
 	if early == nil && failed != nil {
-		return failure("release", l.lock.subject(), failed)
+		return failure("release", failed, l.lock.names...)
 	}
 	return early
 }
 
 // release returns why the lease had ended before, and why its claims may still
 // be in the store.
-func (l *Lease) release(timeout <-chan time.Time) (early, failed error) {
+func (l *Lease) release(ctx context.Context, wait time.Duration) (early, failed error) {
 	c := l.lock.client
 	now := c.lock()
-	wasValid := l.check(now) == nil
-	l.end(now, ErrReleased)
-	settlements := l.drop(now)
-	c.unlock()
+	wasValid := l.state.Release(now)
+	c.unlockAndWait(min(wait, engine.Overdue(l.lock.ttl)))
 
-	awaitAll(settlements, timeout)
-
-	c.lock()
-	for _, k := range l.claims {
-		if k.vanished && wasValid {
-			l.loss = errVanished
+	waited := c.lock().Steady.Sub(now.Steady)
+	if removals := l.state.PendingRemovals(); len(removals) > 0 {
+		c.unlock()
+		var timeout <-chan time.Time // the engine ends the longest wait by itself
+		if wait < engine.MaxReleaseWait {
+			timeout = time.After(wait - waited)
 		}
-		if failed == nil && len(settlements) > 0 && k.phase >= leaving {
-			failed = k.removalError()
-		}
+		awaitAll(removals, timeout)
+		c.lock()
 	}
-	early = l.earlyEnd()
-	e := l.event(now, EventReleased, early)
-	c.unlock()
-
 	if wasValid {
-		if early != nil {
-			e.Kind = EventLost
-		}
-		c.report.observe(e)
+		l.state.CheckVanished()
 	}
+	early, failed = l.earlyEnd(), l.state.RemovalError()
+	if !wasValid || !c.report.observed() {
+		c.unlock()
+		return early, failed
+	}
+	e := l.event(EventReleased, early)
+	c.unlock()
+
+	e.Elapsed = now.Steady.Sub(l.since)
+	if early != nil {
+		e.Kind = EventLost
+	}
+	c.report.observe(ctx, e)
 	return early, failed
 }
 
 // do runs fn, and releases the lease when it returns or panics.
-func (l *Lease) do(ctx context.Context, fn Func) (err error) {
+func (l *Lease) do(caller context.Context, fn Func) (err error) {
 	c := l.lock.client
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(caller)
 	c.lock()
 	l.cancelFunc = cancel
-	if l.err != nil {
-		cancel(l.err)
+	if l.ended != nil {
+		cancel(l.ended)
 	}
 	c.unlock()
 	defer func() {
-		early, failed := l.release(nil)
+		early, failed := l.release(caller, engine.MaxReleaseWait)
 		if early != nil {
 			err = errors.Join(err, early)
 		} else if failed != nil {
-			c.report.log.Warn("baton: release failed; retrying", "name", l.lock.names[0], "error", failed)
+			c.report.log(caller, slog.LevelWarn, "baton: release failed; retrying", "name", l.lock.names[0], "error", failed)
 		}
 	}()
 	return fn(&leaseContext{ctx, l}, l)
@@ -172,112 +161,64 @@ func (l *Lease) do(ctx context.Context, fn Func) (err error) {
 
 // The methods below need the client's mutex.
 
-// check ends the lease if its time is up, and returns its error.
-func (l *Lease) check(now time.Time) error {
-	for _, k := range l.claims {
-		if l.err == nil && k.timeLeft(now) <= 0 {
-			k.advance(now)
+func (l *Lease) context() context.Context {
+	if l.ctx == nil {
+		l.ctx = &leaseContext{lease: l}
+		l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(l.values))
+		if l.ended != nil {
+			l.cancel(l.ended)
 		}
 	}
-	return l.err
-}
-
-// deadline returns the earliest end of any of the lease's claims.
-func (l *Lease) deadline(now time.Time) time.Time {
-	deadline := l.claims[0].valid
-	for _, k := range l.claims {
-		if k.valid.Before(deadline) {
-			deadline = k.valid
-		}
-		for _, other := range k.leases {
-			if !other.holdUntil.IsZero() && other.holdUntil.Before(deadline) {
-				deadline = other.holdUntil
-			}
-		}
-	}
-	if slept := deadline.Sub(now) - until(deadline, now); slept >= clockJump {
-		return deadline.Add(-slept)
-	}
-	return deadline
-}
-
-func (l *Lease) end(now time.Time, cause error) {
-	if l.err != nil {
-		return
-	}
-	l.err, l.endedAt = cause, now
-	if deadline := l.deadline(now); deadline.Before(now) {
-		l.endedAt = deadline
-	}
-	l.cancel(cause)
-	if l.cancelFunc != nil {
-		l.cancelFunc(cause)
-	}
-}
-
-// lose ends the lease because one of its claims has, and gives up the others.
-func (l *Lease) lose(now time.Time, why error) {
-	if l.loss != nil {
-		return
-	}
-	if l.err == nil { // else it is closed, and Close waits for its claims
-		l.loss = why
-		l.end(now, ErrLost)
-		report := &l.lock.client.report
-		report.warnLater("baton: lease lost", l.lock.names[0], why)
-		report.observeLater(l.event(now, EventLost, l.earlyEnd()))
-	}
-	for _, k := range l.claims {
-		if k.phase == holding {
-			k.lose(now, why)
-			k.advance(now)
-		}
-	}
-}
-
-// close ends the lease because its client is closing.
-func (l *Lease) close(now time.Time) {
-	if l.check(now) == nil {
-		l.end(now, ErrClosed)
-		l.lock.client.report.observeLater(l.event(now, EventReleased, nil))
-	}
-	if !l.managed {
-		l.drop(now)
-	}
-}
-
-// drop takes the lease off its claims, and has those under no other leave.
-func (l *Lease) drop(now time.Time) (settlements []<-chan struct{}) {
-	if l.released {
-		return nil
-	}
-	l.released = true
-	for _, k := range l.claims {
-		k.leases = slices.DeleteFunc(k.leases, func(other *Lease) bool { return other == l })
-		if len(k.leases) == 0 {
-			k.leave(now)
-			k.advance(now)
-			settlements = append(settlements, k.settlement())
-		}
-	}
-	return settlements
+	return l.ctx
 }
 
 // earlyEnd returns the error of a lease that ended other than by its release.
 func (l *Lease) earlyEnd() error {
-	switch {
-	case l.loss != nil:
-		return failure("hold", l.lock.subject(), fmt.Errorf("%w: %w", ErrLost, l.loss))
-	case errors.Is(l.err, ErrClosed):
-		return failure("hold", l.lock.subject(), ErrClosed)
+	switch loss := l.state.Loss(); {
+	case loss != nil:
+		return failure("hold", fmt.Errorf("%w: %w", ErrLost, loss), l.lock.names...)
+	case errors.Is(l.ended, ErrClosed):
+		return failure("hold", ErrClosed, l.lock.names...)
 	}
 	return nil
 }
 
-func (l *Lease) event(now time.Time, kind EventKind, err error) Event {
-	e := Event{Kind: kind, Names: l.lock.names, Context: &l.ctx, Token: l.Token(), TTL: never, Elapsed: now.Sub(l.since), Err: err}
-	for _, k := range l.claims {
-		e.TTL = min(e.TTL, k.ttl)
+func (l *Lease) event(kind EventKind, err error) Event {
+	return Event{
+		Kind: kind, Names: l.lock.names, Context: l.context(), Token: l.Token(), TTL: l.state.TTL(),
+		Elapsed: l.lock.client.now.Steady.Sub(l.since), Err: err,
 	}
-	return e
 }
+
+// leaseEvents is a Lease as the engine's [engine.Holder]. It is a type of its own
+// to keep these methods out of the API.
+type leaseEvents Lease
+
+func (e *leaseEvents) LeaseEnded(cause error) {
+	l := (*Lease)(e)
+	l.ended = cause
+	if l.cancel != nil {
+		l.cancel(cause)
+	}
+	if l.cancelFunc != nil {
+		l.cancelFunc(cause)
+	}
+	l.detachNews.send()
+	switch report := &l.lock.client.report; {
+	case errors.Is(cause, ErrLost):
+		report.warnLater("baton: lease lost", l.lock.names[0], l.state.Loss())
+		report.observeLater(l.event(EventLost, l.earlyEnd()))
+	case errors.Is(cause, ErrClosed):
+		report.observeLater(l.event(EventReleased, nil))
+	}
+}
+
+func (e *leaseEvents) RenewalFailed(name string, err error, inARow int) {
+	report := &e.lock.client.report
+	if inARow == 1 {
+		report.warnLater("baton: renewal failed; retrying", name, err)
+	}
+	report.observeLater((*Lease)(e).event(EventRenewFailed, engine.StoreError(err)))
+}
+
+func (e *leaseEvents) DetachChanged() { e.detachNews.send() }

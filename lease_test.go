@@ -87,7 +87,7 @@ func TestLostLeaseStaysLostAfterALateRenewal(t *testing.T) {
 		a.DelayReplies(ttl * 6 / 10) // the store renews, and says so too late
 		time.Sleep(2 * ttl)
 		w.is(lease.Err(), baton.ErrLost)
-		equal(w, "the count of claims", len(w.claims(a, "x")), 0)
+		equal(w, "the count of claims", len(w.claims(w.process(), "x")), 0)
 
 		a.Heal()
 		again := w.hold(a.Mutex("x"))

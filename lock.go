@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/baton/baton/internal/seam"
 )
 
 const maxNames = 1000
 
-// Func is work done under a lease. Its context ends when the caller's does, or
-// the lease.
+// Func is work done under a lease. Its context ends when the caller's context
+// ends or when the lease does.
 type Func = func(ctx context.Context, lease *Lease) error
 
 // Lock describes what to acquire. It is immutable, takes no I/O to make, and
@@ -25,11 +24,11 @@ type Func = func(ctx context.Context, lease *Lease) error
 // for byte. A bad name or option is reported by the acquire, as [ErrInvalid].
 type Lock struct {
 	client *Client
-	place  place
-	names  []string // sorted
+	kind   optionScope // which function made it
+	names  []string    // sorted
 	mode   seam.Mode
 	settings
-	err error // what is wrong with the above
+	err error // why a name or an option is not allowed
 }
 
 // Mutex returns the exclusive lock of a name, which is also the write lock
@@ -70,19 +69,19 @@ func (c *Client) Semaphore(name string, limit int, opts ...Option) *Lock {
 func (c *Client) All(names []string, opts ...Option) *Lock {
 	if len(names) == 0 || len(names) > maxNames {
 		err := seam.Invalidf("All takes from 1 to %d names, and was given %d", maxNames, len(names))
-		return &Lock{client: c, place: inAll, err: err}
+		return &Lock{client: c, kind: inAll, err: err}
 	}
 	return c.newLock(inAll, slices.Compact(slices.Sorted(slices.Values(names))), opts)
 }
 
-func (c *Client) newLock(at place, names []string, opts []Option) *Lock {
-	l := &Lock{client: c, place: at, names: names, mode: seam.Mode{Weight: 1}, settings: c.defaults}
+func (c *Client) newLock(kind optionScope, names []string, opts []Option) *Lock {
+	l := &Lock{client: c, kind: kind, names: names, mode: seam.Mode{Weight: 1}, settings: c.defaults}
 	for _, name := range names {
 		if l.err = seam.CheckName(name); l.err != nil {
 			return l
 		}
 	}
-	l.err = l.apply(at, opts)
+	l.err = l.apply(kind, opts)
 	return l
 }
 
@@ -91,13 +90,18 @@ func (c *Client) newLock(at place, names []string, opts []Option) *Lock {
 //
 // If the context ends first, the error matches the context's, and also
 // [ErrBusy] if the name was taken or [ErrUnavailable] if the store was failing.
-// A waiter rides out an outage that is shorter than its TTL.
+// A waiter keeps waiting through an outage that is shorter than its TTL.
+//
+// Up to 64 callers of one client wait for a name in the store. Any more wait
+// behind them in the process, in order.
 func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 	return l.newAcquisition(ctx, l.wait).run()
 }
 
 // TryAcquire returns a lease, or [ErrBusy] rather than wait. It never passes
-// those who are waiting.
+// those who are waiting. If the store does not answer, it returns
+// [ErrUnavailable] after about 2 s, or after one TTL if the client has never
+// reached the store.
 func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) {
 	return l.newAcquisition(ctx, 0).run()
 }
@@ -106,32 +110,12 @@ func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) {
 // lease is renewed until then, even if ctx ends.
 //
 // The result is fn's error, joined with [ErrLost] or [ErrClosed] if the lease
-// ended first. A release that fails is logged and retried, and not returned:
-// the caller would repeat finished work.
+// ended first. A release that fails is logged and retried. Do does not return
+// that failure, because the caller might take it as a reason to repeat the work.
 func (l *Lock) Do(ctx context.Context, fn Func) error {
-	a := l.newAcquisition(ctx, l.wait)
-	lease, err := a.runFor(fn)
+	lease, err := l.newAcquisition(ctx, l.wait).runFor(fn)
 	if err != nil {
 		return err
 	}
 	return lease.do(ctx, fn)
-}
-
-// subject describes the lock in an error.
-func (l *Lock) subject() string {
-	switch len(l.names) {
-	case 0:
-		return "names"
-	case 1:
-		return quote(l.names[0])
-	}
-	return fmt.Sprintf("%s and %d more", quote(l.names[0]), len(l.names)-1)
-}
-
-// quote quotes a name, of which an invalid one may be of any length.
-func quote(name string) string {
-	if len(name) > seam.MaxName {
-		return strconv.Quote(name[:32]) + "..."
-	}
-	return strconv.Quote(name)
 }

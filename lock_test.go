@@ -20,10 +20,10 @@ func TestBadArgumentsAreInvalidAndNameTheLimit(t *testing.T) {
 			a.Mutex(strings.Repeat("x", 1<<20)):                     "limit is 512",
 			a.Mutex("a\tb"):                                         "control character",
 			a.Mutex("\xff"):                                         "UTF-8",
-			a.Mutex("x", baton.WithTTL(0)):                          "100ms to 24h",
-			a.Mutex("x", baton.WithTTL(-time.Second)):               "100ms to 24h",
-			a.Mutex("x", baton.WithTTL(500*time.Microsecond)):       "100ms to 24h",
-			a.Mutex("x", baton.WithTTL(25*time.Hour)):               "100ms to 24h",
+			a.Mutex("x", baton.WithTTL(0)):                          "100ms to 168h",
+			a.Mutex("x", baton.WithTTL(-time.Second)):               "100ms to 168h",
+			a.Mutex("x", baton.WithTTL(500*time.Microsecond)):       "100ms to 168h",
+			a.Mutex("x", baton.WithTTL(169*time.Hour)):              "100ms to 168h",
 			a.Mutex("x", baton.WithWait(-1)):                        "0 or more",
 			a.Mutex("x", baton.WithMaxHold(0)):                      "more than 0",
 			a.Mutex("x", baton.WithOwner(strings.Repeat("o", 257))): "limit is 256",
@@ -52,7 +52,7 @@ func TestBadArgumentsAreInvalidAndNameTheLimit(t *testing.T) {
 		}
 		equal(w, "the count of steps", a.Count(seam.Join, seam.Try), 0)
 
-		_, err := baton.New(w.store, baton.WithWait(0))
+		_, err := baton.New(w.store, baton.WithMaxHold(time.Second))
 		w.is(err, baton.ErrInvalid)
 		_, err = baton.New(baton.Store{})
 		w.is(err, baton.ErrInvalid)

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/storecall"
 )
 
 // maxLead is how far ahead a tick may be. A mark in the future stops every
@@ -33,14 +33,15 @@ var errTickPassed = errors.New("the tick has run")
 // [WithWait] is given. That bounds the wait for another holder only: a failing
 // store gives [ErrUnavailable] after one TTL. Errors are otherwise those of
 // [Lock.Do].
+//
+// Each run is recorded for [Client.Jobs], with fn's error. A record that cannot
+// be written is logged, and changes nothing else.
 func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func, opts ...Option) (ran bool, err error) {
 	l := c.newLock(inOnce, []string{name}, opts)
-	if l.err == nil && (tick.UnixMilli() < 1 || time.Until(tick) > maxLead) {
-		l.err = seam.Invalidf("the tick is %s; it must be after 1970 and at most a day ahead", tick.Format(time.RFC3339))
-	}
+	l.err = cmp.Or(l.err, checkTicks(tick, l.nextTick))
 	a := l.newAcquisition(ctx, forever)
-	a.tick, a.check = tick.UnixMilli(), a.checkTick
-	lease, err := a.runFor(fn)
+	a.Tick = tick.UnixMilli()
+	lease, err := a.runForTick(fn)
 	if errors.Is(err, errTickPassed) {
 		return false, nil
 	}
@@ -49,11 +50,16 @@ func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func,
 	}
 	passed := false
 	err = lease.do(ctx, func(ctx context.Context, lease *Lease) (err error) {
-		if passed, err = lease.beginTick(ctx); passed || err != nil {
+		if passed, err = lease.beginTick(ctx, a.announced); passed || err != nil {
 			return err
 		}
+		run := lease.startRun(ctx)
+		defer run.record()
+		if err := lease.Err(); err != nil {
+			return lease.tickNotStarted(err)
+		}
 		ran = true
-		if err := fn(ctx, lease); err != nil || !l.atLeastOnce {
+		if err := run.call(ctx, fn); err != nil || !l.atLeastOnce {
 			return err
 		}
 		return lease.completeTick(ctx)
@@ -64,50 +70,28 @@ func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func,
 	return ran, err
 }
 
-// checkTick decides whether a caller of Once should go on waiting.
-func (a *acquisition) checkTick(k *claim) (again time.Duration, err error) {
-	l, c := a.lock, a.lock.client
-	waited := time.Since(a.start)
-	again = min(max(waited/4, 2*time.Millisecond), seam.FallbackPoll)
-	ctx, cancel := c.whileOpen(a.ctx)
-	defer cancel(nil)
-	q, err := callOnce(ctx, c, stepTimeout(l.ttl), func(ctx context.Context) (seam.Queue, error) {
-		return c.driver.Read(ctx, l.names[0])
-	})
+func checkTicks(tick, next time.Time) error {
 	switch {
-	case seam.IsPermanent(err):
-		return 0, err
-	case err != nil:
-		return again, nil // the claim's own steps decide when to give up on the store
-	case q.Mark.Tick >= a.tick:
-		return 0, errTickPassed
+	case tick.UnixMilli() < 1 || time.Until(tick) > maxLead:
+		return seam.Invalidf("the tick is %s; it must be after 1970 and at most a day ahead", tick.Format(time.RFC3339))
+	case !next.IsZero() && !next.After(tick):
+		return seam.Invalidf("the next tick is %s; it must be after the tick, %s", next.Format(time.RFC3339), tick.Format(time.RFC3339))
 	}
-	// A holder of an earlier tick that another claim has marked is only passing through.
-	earlier := slices.ContainsFunc(q.Entries, func(e seam.Entry) bool {
-		return e.Held && e.Tick < a.tick && (e.Tick == 0 || e.Tick > q.Mark.Tick || e.ID == q.Mark.By)
-	})
-	mine := slices.ContainsFunc(q.Entries, func(e seam.Entry) bool { return e.Held && e.ID == k.ID })
-	switch bounded := earlier || (l.atLeastOnce && l.wait != forever && !mine); {
-	case !bounded:
-		return again, nil
-	case waited < l.wait:
-		return min(again, l.wait-waited), nil
-	case earlier:
-		return 0, busy("an earlier tick or another holder is still running")
-	}
-	return 0, busy("another caller is running the tick")
+	return nil
 }
 
 // beginTick reports whether the lease's tick has run already. For a tick that
 // runs at most once, false means that this claim has marked it.
-func (l *Lease) beginTick(ctx context.Context) (passed bool, err error) {
-	c, k := l.lock.client, l.claims[0]
+func (l *Lease) beginTick(ctx context.Context, waited bool) (passed bool, err error) {
+	c, k := l.lock.client, l.state.Claim(0)
 	if l.lock.atLeastOnce {
 		var q seam.Queue
-		q, err = call(ctx, c, k.TTL, math.MaxInt, func(ctx context.Context) (seam.Queue, error) {
+		q, err = storecall.Retry(ctx, &c.calls, k.TTL, math.MaxInt, func(ctx context.Context) (seam.Queue, error) {
 			return c.driver.Read(ctx, k.Name)
 		})
-		passed = q.Mark.Tick >= k.Tick
+		if passed = q.Mark.Tick >= k.Tick; !passed && err == nil {
+			err = l.pauseAfterFailure(ctx, waited)
+		}
 	} else {
 		passed, err = l.mark(ctx)
 	}
@@ -115,9 +99,13 @@ func (l *Lease) beginTick(ctx context.Context) (passed bool, err error) {
 		err = ended
 	}
 	if err != nil {
-		return false, failure("start the tick of", l.lock.subject(), err)
+		return false, l.tickNotStarted(err)
 	}
 	return passed, nil
+}
+
+func (l *Lease) tickNotStarted(err error) error {
+	return failure("start the tick of", err, l.lock.names...)
 }
 
 // completeTick marks a tick whose work is done, even if the caller has gone.
@@ -126,31 +114,29 @@ func (l *Lease) completeTick(ctx context.Context) error {
 		return nil // the release reports it
 	}
 	if _, err := l.mark(context.WithoutCancel(ctx)); err != nil {
-		return failure("mark the tick of", l.lock.subject(), fmt.Errorf("it ran, and may run again: %w", err))
+		return failure("mark the tick of", fmt.Errorf("it ran, and may run again: %w", err), l.lock.names...)
 	}
 	return nil
 }
 
-// mark moves the mark to the lease's tick, or reports that it had passed it.
+// mark moves the mark to the lease's tick, or reports that it was already at or
+// past that tick.
 func (l *Lease) mark(ctx context.Context) (passed bool, err error) {
-	c, k := l.lock.client, l.claims[0]
-	result, err := call(ctx, c, k.TTL, math.MaxInt, func(ctx context.Context) (seam.MarkResult, error) {
-		return c.driver.Mark(ctx, &k.Claim)
+	c, k := l.lock.client, l.state.Claim(0)
+	result, err := storecall.Retry(ctx, &c.calls, k.TTL, math.MaxInt, func(ctx context.Context) (seam.MarkResult, error) {
+		return c.driver.Mark(ctx, k)
 	})
 	if err != nil || result == seam.Marked || result == seam.Passed {
 		return result == seam.Passed, err
 	}
 	now := c.lock()
 	defer c.unlock()
-	if k.phase == holding {
-		k.lose(now, errVanished)
-		k.advance(now)
-	}
-	return false, cmp.Or(l.err, ErrLost)
+	l.state.Vanished(now)
+	return false, cmp.Or(l.ended, ErrLost)
 }
 
-// Forget drops the mark that [Client.Once] keeps for name, so that any tick can
-// run again. It does nothing if there is none.
+// Forget drops the mark and the runs that [Client.Once] keeps for name, so that
+// any tick can run again. It does nothing if there are none.
 func (c *Client) Forget(ctx context.Context, name string) error {
 	_, err := administer(ctx, c, "forget", name, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, c.driver.Forget(ctx, name)

@@ -10,8 +10,10 @@ import (
 const (
 	defaultTTL = 15 * time.Second
 	minTTL     = 100 * time.Millisecond
-	maxTTL     = 24 * time.Hour
+	maxTTL     = 7 * 24 * time.Hour
 	maxOwner   = 256
+
+	defaultMaxBatch = 1000
 
 	// forever is the wait of a lock without WithWait.
 	forever time.Duration = -1
@@ -20,28 +22,29 @@ const (
 // An Option sets up a [Client] or one of its locks. One that makes no sense
 // where it is given is [ErrInvalid], which a lock reports when it is acquired.
 type Option struct {
-	name   string
-	places place
-	apply  func(*settings) error
+	name  string
+	scope optionScope
+	apply func(*settings) error
 }
 
-// place is a set of the functions that take options.
-type place uint8
+// optionScope is a set of the functions that take options.
+type optionScope uint8
 
 const (
-	inNew place = 1 << iota
+	inNew optionScope = 1 << iota
 	inMutex
 	inShared
 	inSemaphore
 	inAll
 	inOnce
 	inLead
-	inLocks = inMutex | inShared | inSemaphore | inAll | inOnce | inLead
+	inCombiner
+	inLocks = inMutex | inShared | inSemaphore | inAll | inOnce | inLead | inCombiner
 )
 
-var placeNames = map[place]string{
+var scopeNames = map[optionScope]string{
 	inNew: "New", inMutex: "Mutex", inShared: "Shared", inSemaphore: "Semaphore",
-	inAll: "All", inOnce: "Once", inLead: "Lead",
+	inAll: "All", inOnce: "Once", inLead: "Lead", inCombiner: "NewCombiner",
 }
 
 type settings struct {
@@ -50,19 +53,21 @@ type settings struct {
 	maxHold     time.Duration
 	owner       string
 	weight      int
+	maxBatch    int
+	nextTick    time.Time
 	reentry     bool
 	atLeastOnce bool
 	log         *slog.Logger
 	observers   []func(Event)
 }
 
-func (s *settings) apply(at place, opts []Option) error {
+func (s *settings) apply(at optionScope, opts []Option) error {
 	for _, opt := range opts {
 		if opt.apply == nil {
 			continue
 		}
-		if opt.places&at == 0 {
-			return seam.Invalidf("%s does not apply to %s", opt.name, placeNames[at])
+		if opt.scope&at == 0 {
+			return seam.Invalidf("%s does not apply to %s", opt.name, scopeNames[at])
 		}
 		if err := opt.apply(s); err != nil {
 			return err
@@ -73,11 +78,11 @@ func (s *settings) apply(at place, opts []Option) error {
 
 // WithTTL sets how long the store keeps a claim that is not renewed, which is
 // how long a dead holder blocks the name. It is 15 s by default, and from
-// 100 ms to 24 h. A store may grant more or less. For [New] and any lock.
+// 100 ms to 7 days. A store may grant more or less. For [New] and any lock.
 func WithTTL(d time.Duration) Option {
 	return Option{"WithTTL", inNew | inLocks, func(s *settings) error {
 		if d < minTTL || d > maxTTL {
-			return seam.Invalidf("the TTL is %v; it must be from 100ms to 24h", d)
+			return seam.Invalidf("the TTL is %v; it must be from 100ms to 168h (7 days)", d)
 		}
 		s.ttl = (d + time.Millisecond - 1).Truncate(time.Millisecond)
 		return nil
@@ -85,9 +90,10 @@ func WithTTL(d time.Duration) Option {
 }
 
 // WithWait gives up with [ErrBusy] after d; 0 means try. By default a wait
-// lasts until its context ends. For any lock but [Client.Lead].
+// lasts until its context ends. For any lock but [Client.Lead]. For [New] it sets
+// the default of those locks.
 func WithWait(d time.Duration) Option {
-	return Option{"WithWait", inLocks &^ inLead, func(s *settings) error {
+	return Option{"WithWait", inNew | inLocks&^inLead, func(s *settings) error {
 		if d < 0 {
 			return seam.Invalidf("the wait is %v; it must be 0 or more", d)
 		}
@@ -140,10 +146,32 @@ func WithMaxHold(d time.Duration) Option {
 }
 
 // WithAtLeastOnce has [Client.Once] mark a tick only after its function has
-// succeeded, so that a waiting caller replaces one that fails or dies.
+// succeeded, so that a waiting caller replaces one that fails or dies. After a
+// failure, the next caller pauses for a second first.
 func WithAtLeastOnce() Option {
 	return Option{"WithAtLeastOnce", inOnce, func(s *settings) error {
 		s.atLeastOnce = true
+		return nil
+	}}
+}
+
+// WithNextTick tells [Client.Once] when the job is next due, so that
+// [Client.Jobs] can report it as overdue if that tick never runs.
+func WithNextTick(next time.Time) Option {
+	return Option{"WithNextTick", inOnce, func(s *settings) error {
+		s.nextTick = next
+		return nil
+	}}
+}
+
+// WithMaxBatch sets the most calls that a [Combiner] serves under one lease. It
+// is 1,000 by default.
+func WithMaxBatch(n int) Option {
+	return Option{"WithMaxBatch", inCombiner, func(s *settings) error {
+		if n < 1 {
+			return seam.Invalidf("the largest batch is %d; it must be 1 or more", n)
+		}
+		s.maxBatch = n
 		return nil
 	}}
 }
@@ -158,8 +186,12 @@ func WithLogger(log *slog.Logger) Option {
 }
 
 // WithObserver adds a function that the client calls with each [Event]. Calls
-// can be concurrent. A slow one delays the acquire or release that it reports,
-// but never a renewal or the end of a lease. For [New].
+// can be concurrent. For [New].
+//
+// An acquire or a release waits for the calls that report it, for a second at
+// most. If one panics meanwhile, the acquire gives up its claims and panics too.
+// A slow or panicking observer never delays a renewal or the end of a lease. The
+// same goes for the handler of [WithLogger].
 func WithObserver(observe func(Event)) Option {
 	return Option{"WithObserver", inNew, func(s *settings) error {
 		if observe != nil {

@@ -12,7 +12,7 @@ import (
 // leaseKey finds the nearest lease that a context descends from.
 type leaseKey struct{}
 
-// leaseContext is a context that ends with a lease, and leads to it.
+// leaseContext is a context that ends with a lease, and in which leaseOf finds that lease.
 type leaseContext struct {
 	context.Context
 	lease *Lease
@@ -25,8 +25,8 @@ func (c *leaseContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// Err has the lease read the clock: after a pause, the holder can run before
-// the timer that ends its lease does.
+// Err has the lease read the clock, because after a pause the holder can run
+// before the timer that ends its lease has fired.
 func (c *leaseContext) Err() error {
 	if c.Context.Err() == nil {
 		_ = c.lease.Err()
@@ -40,15 +40,15 @@ func leaseOf(ctx context.Context) *Lease {
 }
 
 // ancestor returns the nearest lease of this client and name that the context
-// descends from and that has not been released, with its claim on the name.
-func (a *acquisition) ancestor(name string) (*Lease, *claim) {
-	for l := a.outer; l != nil; l = l.outer {
+// descends from and that has not been released, and the name's index in it.
+func (a *acquisition) ancestor(name string) (*Lease, int) {
+	for l := leaseOf(a.ctx); l != nil; l = leaseOf(l.values) {
 		i, found := slices.BinarySearch(l.lock.names, name)
 		if found && l.lock.client == a.lock.client && !errors.Is(l.Err(), ErrReleased) {
-			return l, l.claims[i]
+			return l, i
 		}
 	}
-	return nil, nil
+	return nil, 0
 }
 
 // reenter returns a new lease on an ancestor's claim. It returns neither a
@@ -57,21 +57,23 @@ func (a *acquisition) reenter() (*Lease, error) {
 	if !a.lock.reentry {
 		return nil, nil
 	}
-	outer, k := a.ancestor(a.lock.names[0])
+	outer, i := a.ancestor(a.lock.names[0])
 	if outer == nil {
 		return nil, nil
 	}
-	cancelled := a.ctx.Err() != nil // before the lock, which Err may take
+	cancelled := a.ctx.Err() != nil // before taking the mutex, which a lease's context also takes
 	c := a.lock.client
 	now := c.lock()
 	defer c.unlock()
-	switch err := outer.check(now); {
+	switch err := outer.state.Err(now); {
 	case errors.Is(err, ErrReleased), err == nil && cancelled:
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("the lease that it would re-enter has ended: %w", err)
-	case k.Shared && !a.lock.mode.Shared:
+	case outer.state.Claim(i).Shared && !a.lock.mode.Shared:
 		return nil, seam.Invalidf("a shared lease cannot be re-entered as exclusive; release it first")
 	}
-	return newLease(a, now, []*claim{k}), nil
+	a.lease.since = now.Steady
+	outer.state.Reenter(now, i, &a.lease.state, &a.Request, (*leaseEvents)(&a.lease))
+	return &a.lease, nil
 }

@@ -45,6 +45,10 @@ type Env struct {
 
 	// WakeAll asks for a Poll of every waiter, as wake-ups may have been lost.
 	WakeAll func()
+
+	// Connected may be nil. A wrapper that has pinged the store calls it, so that
+	// the first try does not allow time for connecting.
+	Connected func()
 }
 
 // Driver is one client's access to a store. It is safe for concurrent use.

@@ -1,5 +1,5 @@
-// Package view is the JSON form of a name's status, as the command prints it
-// and the web page reads it. Scripts depend on it, so fields are only added.
+// Package view is the JSON form of statuses and jobs, as the command prints them
+// and the web page reads them. Scripts depend on it, so fields are only added.
 package view
 
 import (
@@ -18,21 +18,22 @@ type Status struct {
 
 // Claim is a [baton.Claim].
 type Claim struct {
-	ID     string    `json:"id"`
-	Owner  string    `json:"owner"`
-	Held   bool      `json:"held"`
-	Shared bool      `json:"shared"`
-	Weight int       `json:"weight"`
-	Limit  int       `json:"limit"`
-	Token  int64     `json:"token"`
-	Since  time.Time `json:"since,omitzero"`
+	ID      string    `json:"id"`
+	Owner   string    `json:"owner"`
+	Held    bool      `json:"held"`
+	Shared  bool      `json:"shared"`
+	Weight  int       `json:"weight"`
+	Limit   int       `json:"limit"`
+	Token   int64     `json:"token"`
+	Since   time.Time `json:"since,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // Of returns the view of a status, with times in UTC.
 func Of(s baton.Status) Status {
 	claims := make([]Claim, len(s.Claims))
 	for i, c := range s.Claims {
-		claims[i] = Claim{c.ID, c.Owner, c.Held, c.Shared, c.Weight, c.Limit, c.Token, c.Since.UTC()}
+		claims[i] = Claim{c.ID, c.Owner, c.Held, c.Shared, c.Weight, c.Limit, c.Token, c.Since.UTC(), c.Expires.UTC()}
 	}
 	return Status{s.Name, claims, s.LastTick.UTC()}
 }

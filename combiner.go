@@ -1,0 +1,188 @@
+package baton
+
+import (
+	"container/list"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/baton/baton/internal/engine"
+	"github.com/baton/baton/internal/seam"
+)
+
+// Combiner serves many callers under one hold of a name's mutex. A mutex alone
+// serves one caller for each hold and hand-over. A combiner collects the calls
+// that arrive meanwhile and gives them to one function together, which can then
+// make one read and one write for them all. It is safe for concurrent use.
+//
+// Each batch runs under an ordinary lease with a token of its own, so combiners
+// and mutexes in any process exclude each other.
+type Combiner[In, Out any] struct {
+	lock *Lock // has no name
+	fn   func(context.Context, *Lease, []In) ([]Out, error)
+
+	mu    sync.Mutex
+	names map[string]*combinedName // only those with calls that wait or run
+}
+
+// combinedName is the calls for one name. The combiner's mutex guards it.
+type combinedName struct {
+	lock    *Lock
+	waiting list.List // of *combinedCall, in order of arrival
+	round   *round
+
+	lastRelease time.Time // when the latest batch ended
+}
+
+// combinedCall is one call of Do. Its results are set when done is closed.
+type combinedCall[In, Out any] struct {
+	in      In
+	arrived time.Time
+	place   *list.Element // nil once it no longer waits; the combiner's mutex guards it
+
+	done     chan struct{}
+	out      Out
+	err      error
+	panicked any
+}
+
+// NewCombiner returns a combiner that calls fn with the inputs of each batch, in
+// order of arrival. The function returns one result for each input. Its context
+// ends when the lease does, and has no caller's values.
+//
+// An error from fn goes to every call of the batch. An answer for one call, such
+// as "sold out", belongs in that call's result.
+//
+// It takes [WithMaxBatch] and the options of a mutex, except [WithReentry].
+func NewCombiner[In, Out any](c *Client, fn func(context.Context, *Lease, []In) ([]Out, error), opts ...Option) *Combiner[In, Out] {
+	lock := c.newLock(inCombiner, nil, opts)
+	if fn == nil && lock.err == nil {
+		lock.err = seam.Invalidf("the function is nil")
+	}
+	return &Combiner[In, Out]{lock: lock, fn: fn, names: map[string]*combinedName{}}
+}
+
+// Do adds in to the next batch of name, and returns its result. No timer delays
+// it: a lone call is a batch of one.
+//
+// If ctx or [WithWait] ends before the call is taken into a batch, it fails as
+// [Lock.Acquire] would, and the function never sees it. Once it is taken, Do waits
+// for the function whatever becomes of ctx. Its error is then that of [Lock.Do],
+// and if the function panics, Do panics with the same value.
+func (b *Combiner[In, Out]) Do(ctx context.Context, name string, in In) (Out, error) {
+	call := &combinedCall[In, Out]{in: in, arrived: time.Now(), done: make(chan struct{})}
+	err := b.refusal(ctx, name)
+	if err == nil {
+		err = b.await(ctx, b.enqueue(name, call), call)
+	}
+	if err != nil {
+		var none Out
+		return none, failure("acquire", err, name)
+	}
+	if call.panicked != nil {
+		panic(call.panicked)
+	}
+	return call.out, call.err
+}
+
+// refusal returns why a call cannot even start to wait.
+func (b *Combiner[In, Out]) refusal(ctx context.Context, name string) error {
+	switch err := seam.CheckName(name); {
+	case err != nil:
+		return err
+	case b.lock.err != nil:
+		return b.lock.err
+	case b.lock.client.closed():
+		return ErrClosed
+	case ctx.Err() != nil:
+		return withContextError(ctx, nil)
+	}
+	return nil
+}
+
+func (b *Combiner[In, Out]) enqueue(name string, call *combinedCall[In, Out]) *combinedName {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := b.names[name]
+	if n == nil {
+		lock := *b.lock
+		lock.names = []string{name}
+		n = &combinedName{lock: &lock}
+		b.names[name] = n
+		b.startRound(n)
+	}
+	call.place = n.waiting.PushBack(call)
+	return n
+}
+
+// await returns nil when the call has its results, or why it stopped waiting.
+func (b *Combiner[In, Out]) await(ctx context.Context, n *combinedName, call *combinedCall[In, Out]) error {
+	var waitOver <-chan time.Time
+	if n.lock.wait != forever {
+		waitOver = time.After(n.lock.wait)
+	}
+	var busy <-chan struct{}
+	for stop := false; !stop; {
+		select {
+		case <-call.done:
+			return nil
+		case <-waitOver:
+			// As with a mutex, a short wait still gives the store time to answer.
+			stop = busy != nil
+			b.mu.Lock()
+			busy = n.round.busy
+			b.mu.Unlock()
+			if waitOver = nil; n.lock.wait > 0 { // a try ends by itself
+				waitOver = time.After(engine.FirstAnswer - time.Since(call.arrived))
+			}
+		case <-busy:
+			stop = true
+		case <-ctx.Done():
+			stop = true
+		case <-n.lock.client.life.Done():
+			stop = true
+		}
+	}
+	withdrawn, obstacle := b.withdraw(n, call)
+	switch {
+	case !withdrawn:
+		<-call.done
+		return nil
+	case n.lock.client.closed():
+		return ErrClosed
+	case ctx.Err() != nil:
+		return withContextError(ctx, obstacle)
+	case obstacle == nil:
+		return engine.StoreError(engine.ErrNoAnswer)
+	}
+	return obstacle
+}
+
+// withdraw takes a call out of the line, unless a batch has taken it, and returns
+// what was in its way. The last call to go also ends the acquire.
+func (b *Combiner[In, Out]) withdraw(n *combinedName, call *combinedCall[In, Out]) (withdrawn bool, obstacle error) {
+	b.mu.Lock()
+	if call.place == nil {
+		b.mu.Unlock()
+		return false, nil
+	}
+	n.waiting.Remove(call.place)
+	r, last := n.round, n.waiting.Len() == 0
+	holds, behindBatch := r.holds, r.holds || n.lastRelease.After(call.arrived)
+	b.mu.Unlock()
+
+	if !holds {
+		obstacle = r.acquisition.obstacle()
+	}
+	if obstacle == nil && behindBatch {
+		obstacle = ErrBusy
+	}
+	if last && !holds {
+		r.cancel()
+		select { // give its claim a moment to go, as a failed acquire does
+		case <-r.done:
+		case <-time.After(cleanUpWait):
+		}
+	}
+	return true, obstacle
+}

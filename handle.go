@@ -1,0 +1,135 @@
+package baton
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/baton/baton/internal/engine"
+	"github.com/baton/baton/internal/handle"
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/storecall"
+)
+
+var errNoHandles = fmt.Errorf("%w: on this store a claim ends with its client's session", errors.ErrUnsupported)
+
+// Detach ends the lease in this process and leaves its claim in the store for a
+// full TTL. It returns a handle with which any client of the store can take the
+// lease up again; see [Client.Resume]. The handle is one word, is safe in a
+// shell, and holds no password.
+//
+// Afterwards [Lease.Err] is [ErrReleased], and neither Release nor [Client.Close]
+// frees the name. If Detach fails, the lease goes on as before and must still be
+// released. On ZooKeeper it fails with [errors.ErrUnsupported].
+func (l *Lease) Detach(ctx context.Context) (handle string, err error) {
+	claims, err := l.detach(ctx)
+	if err != nil {
+		return "", failure("detach", err, l.lock.names...)
+	}
+	if c := l.lock.client; c.report.observed() {
+		c.lock()
+		e := l.event(EventReleased, nil)
+		c.unlock()
+		c.report.observeLater(e) // a panic here would lose the handle
+	}
+	return l.encodeHandle(claims), nil
+}
+
+func (l *Lease) detach(ctx context.Context) ([]engine.Detached, error) {
+	c := l.lock.client
+	switch {
+	case c.traits.NoHandles:
+		return nil, errNoHandles
+	case l.state.Claim(0).Tick != 0 || l.lock.kind == inCombiner:
+		return nil, seam.Invalidf("the lease of Once or of a combiner cannot be detached")
+	case ctx.Err() != nil && l.Err() == nil:
+		return nil, storecall.ContextError(ctx)
+	}
+	err := l.state.StartDetach(c.lock())
+	news := l.detachNews.channel()
+	c.unlock()
+	if err != nil {
+		return nil, err
+	}
+	for timeout, stop := time.After(engine.HandleOutageLimit), false; ; {
+		select {
+		case <-news:
+		case <-timeout:
+			stop = true
+		case <-ctx.Done():
+			stop = true
+		}
+		claims, err := l.state.FinishDetach(c.lock())
+		var storeFailure error
+		if claims == nil && (stop || err != nil) {
+			storeFailure = l.state.CancelDetach()
+		}
+		c.unlock()
+		switch {
+		case claims != nil || err != nil:
+			return claims, err
+		case stop && ctx.Err() != nil:
+			return nil, withContextError(ctx, storeFailure)
+		case stop:
+			return nil, storeFailure
+		}
+	}
+}
+
+func (l *Lease) encodeHandle(claims []engine.Detached) string {
+	first := l.state.Claim(0)
+	h := handle.Lease{TTL: first.TTL.Milliseconds(), Owner: first.Owner, Shared: first.Shared, All: l.lock.kind == inAll}
+	if first.Limit > 0 {
+		h.Weight, h.Limit = first.Weight, first.Limit
+	}
+	for i, k := range claims {
+		h.Claims = append(h.Claims, handle.Claim{Name: l.lock.names[i], ID: k.ID, Token: k.Token, Location: k.Location})
+	}
+	return handle.Encode(h)
+}
+
+// Resume takes up a lease that [Lease.Detach] left in the store, with the same
+// token and TTL, and renews it from then on. It returns [ErrLost] if the claim
+// has expired or been released, and [ErrInvalid] if the handle is damaged. It
+// never creates a claim, and when it fails it removes none.
+//
+// A handle can be resumed any number of times. All who resume it count as one
+// holder: they do not exclude each other, and the first to release frees the name
+// while the others still believe that they hold it, until their next renewal.
+func (c *Client) Resume(ctx context.Context, handle string) (*Lease, error) {
+	l, claims, err := c.decodeHandle(handle)
+	if err != nil {
+		return nil, fmt.Errorf("baton: resume: %w", err)
+	}
+	a := l.newAcquisition(ctx, forever)
+	a.Resume = claims
+	return a.run()
+}
+
+// decodeHandle returns the lock that a handle is of, and its claim on each name.
+func (c *Client) decodeHandle(text string) (*Lock, []engine.Detached, error) {
+	h, err := handle.Decode(text)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.traits.NoHandles {
+		return nil, nil, errNoHandles
+	}
+	var names []string
+	var claims []engine.Detached
+	for _, k := range h.Claims {
+		names = append(names, k.Name)
+		claims = append(claims, engine.Detached{ID: k.ID, Token: k.Token, Location: k.Location})
+	}
+	ttl, owner := WithTTL(time.Duration(h.TTL)*time.Millisecond), WithOwner(h.Owner)
+	switch {
+	case h.All:
+		return c.All(names, ttl, owner), claims, nil
+	case h.Limit > 0:
+		return c.Semaphore(names[0], h.Limit, ttl, owner, WithWeight(h.Weight)), claims, nil
+	case h.Shared:
+		return c.Shared(names[0], ttl, owner), claims, nil
+	}
+	return c.Mutex(names[0], ttl, owner), claims, nil
+}

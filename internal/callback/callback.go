@@ -1,0 +1,121 @@
+// Package callback runs a user's observers and log handlers so that one that
+// blocks or panics cannot hold up a renewal or keep a name locked.
+package callback
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+const (
+	// Call waits for a callback in slices of time. Counting slices, rather than
+	// watching one deadline, keeps a pause of the process from using up the wait.
+	waitSlice  = 100 * time.Millisecond
+	waitSlices = 10
+
+	// maxBacklog bounds the memory behind a callback that never returns.
+	maxBacklog = 100_000
+)
+
+// Runner runs callbacks. It must not be copied.
+type Runner struct {
+	// Log is told of the panics that no caller can be given. It must be set.
+	Log *slog.Logger
+
+	mu      sync.Mutex
+	backlog []func()
+	drained chan struct{} // set while a goroutine works on the backlog, and closed when it ends
+}
+
+// Call runs f and waits for it, for a second at most, or a tenth of that once
+// ctx has ended. If f panics in that time, Call panics with the same value.
+func (r *Runner) Call(ctx context.Context, f func()) {
+	panicked, gaveUp := make(chan any), make(chan struct{})
+	defer close(gaveUp)
+	go func() {
+		defer func() {
+			value := recover()
+			select {
+			case panicked <- value:
+			case <-gaveUp:
+				r.logPanic(value)
+			}
+		}()
+		f()
+	}()
+	slices := time.NewTicker(waitSlice)
+	defer slices.Stop()
+	for range waitSlices {
+		select {
+		case value := <-panicked:
+			if value != nil {
+				panic(value)
+			}
+			return
+		case <-slices.C:
+			if ctx.Err() != nil {
+				return
+			}
+		}
+	}
+}
+
+// Later runs f in the background, after those given before it, and logs a panic.
+// It never blocks. It reports whether f starts at once.
+func (r *Runner) Later(f func()) (first bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.backlog) < maxBacklog {
+		r.backlog = append(r.backlog, f)
+	}
+	if r.drained != nil {
+		return false
+	}
+	r.drained = make(chan struct{})
+	go r.drain()
+	return true
+}
+
+func (r *Runner) drain() {
+	for {
+		r.mu.Lock()
+		backlog := r.backlog
+		r.backlog = nil
+		if len(backlog) == 0 {
+			close(r.drained)
+			r.drained = nil
+			r.mu.Unlock()
+			return
+		}
+		r.mu.Unlock()
+		for _, f := range backlog {
+			func() {
+				defer func() { r.logPanic(recover()) }()
+				f()
+			}()
+		}
+	}
+}
+
+func (r *Runner) logPanic(value any) {
+	if value != nil {
+		defer func() { _ = recover() }() // the logger may be what panics
+		r.Log.Error("baton: an observer or a log handler panicked", "panic", value, "stack", string(debug.Stack()))
+	}
+}
+
+// Wait returns when the background has nothing left to run, or ctx ends.
+func (r *Runner) Wait(ctx context.Context) {
+	r.mu.Lock()
+	drained := r.drained
+	r.mu.Unlock()
+	if drained != nil {
+		select {
+		case <-drained:
+		case <-ctx.Done():
+		}
+	}
+}

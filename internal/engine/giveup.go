@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"cmp"
+	"time"
+)
+
+// timeToGiveUp returns how much longer the caller may wait, as things stand.
+func (a *Acquisition) timeToGiveUp(now Time) time.Duration {
+	left := never
+	if a.claim != nil {
+		left = a.timeToOutage(now)
+	}
+	waitUntil := a.waitUntil
+	if a.Try && a.claim == nil {
+		waitUntil = a.started // a try in a crowd has no answer of its own to wait for
+	}
+	if waitUntil.IsZero() {
+		return left
+	}
+	if !a.toldToWait() {
+		waitUntil = later(waitUntil, a.askedAt.Add(FirstAnswer))
+	}
+	return min(left, -now.since(waitUntil))
+}
+
+// toldToWait reports whether the store has said that the caller must wait, or
+// has said so to a caller ahead of it in a crowd.
+func (a *Acquisition) toldToWait() bool {
+	if a.claim == nil {
+		return a.list.toldToWait()
+	}
+	return a.claim.toldToWait()
+}
+
+// timeToOutage returns how much longer the caller puts up with a failing store.
+func (a *Acquisition) timeToOutage(now Time) time.Duration {
+	k, limit := a.claim, OutageLimit(a.TTL)
+	switch {
+	case k.Resumed:
+		limit = min(limit, HandleOutageLimit)
+	case k.try && a.engine.connected:
+		limit = min(limit, tryOutageLimit)
+	}
+	switch {
+	case k.try && k.health.failed >= MinAttempts:
+		return 0
+	case k.health.unanswered >= MinAttempts:
+		return limit - now.since(later(k.health.since, a.started))
+	case k.heldBy == &a.engine.joins:
+		// A Join that is held back cannot fail, so go by the steps that are out.
+		return limit - now.since(later(a.askedAt, a.engine.lastAnswer))
+	}
+	return never
+}
+
+// reasonToGiveUp returns the error of a caller whose time is up.
+func (a *Acquisition) reasonToGiveUp(now Time) error {
+	if k := a.claim; k != nil && a.timeToOutage(now) <= 0 {
+		return StoreError(cmp.Or(k.health.err, ErrNoAnswer))
+	}
+	if obstacle := a.Obstacle(now); obstacle != nil {
+		return obstacle
+	}
+	return StoreError(ErrNoAnswer)
+}
+
+// Obstacle returns what keeps the caller from its lease: an [ErrBusy], an
+// [ErrUnavailable], or the error of an acquisition that has failed. It returns
+// nil if the store has not yet had time to say.
+func (a *Acquisition) Obstacle(now Time) error {
+	k, busy := a.claim, a.waited
+	if k == nil && a.list != nil {
+		k, busy = a.list.first.claim, busy || a.list.answered // a crowd goes by the claim at its head
+	}
+	switch {
+	case a.err != nil:
+		return a.err
+	case k == nil && busy:
+		return ErrBusy
+	case k == nil:
+		return nil
+	}
+	hung := hungAfter
+	if k.phase == joining && !busy {
+		hung = HungUnanswered
+	}
+	switch {
+	case k.health.err != nil:
+		return StoreError(k.health.err)
+	case k.inFlight != nil && now.since(k.inFlight.sent.Steady) >= hung:
+		return StoreError(ErrNoAnswer)
+	case busy, k.phase == queued && !k.Resumed:
+		return Busy(k.waitReason)
+	case now.since(a.askedAt) >= FirstAnswer:
+		return StoreError(ErrNoAnswer)
+	}
+	return nil
+}
