@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// fault is what a driver's error means here.
+// fault is the kind of a driver's error, as far as this package acts on it.
 type fault int
 
 const (
@@ -17,8 +17,8 @@ const (
 	refusedFault        // a constraint is violated
 )
 
-// classify finds a driver's error in the tree of err. It knows drivers by
-// their shape, so that it links none of them.
+// classify finds a driver's error in the tree of err. It recognises the
+// errors by their methods and fields, so that it links no driver.
 func (d Dialect) classify(err error) fault {
 	var f fault
 	switch d {
@@ -32,7 +32,7 @@ func (d Dialect) classify(err error) fault {
 	if f != otherFault {
 		return f
 	}
-	switch err := err.(type) { //nolint:errorlint // this is the walk
+	switch err := err.(type) { //nolint:errorlint // this function walks the tree itself
 	case *ownError:
 		if err.retry {
 			return conflictFault
@@ -100,9 +100,9 @@ func mysqlFault(err error) fault {
 	return otherFault
 }
 
-// sqliteFault reads SQLite's own messages, which its drivers pass on, while
-// each has another way to give the code. The type must be a driver's, or an
-// error of the caller's that quotes a message would count.
+// sqliteFault reads SQLite's messages, because every driver passes those on but
+// each gives the error code in a different way. It looks only at a driver's own
+// error types, so that a caller's error that quotes a message does not count.
 func sqliteFault(err error) fault {
 	value := reflect.Indirect(reflect.ValueOf(err))
 	if !value.IsValid() || !strings.Contains(value.Type().PkgPath(), "sqlite") {

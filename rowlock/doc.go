@@ -5,6 +5,7 @@
 // that a Baton lock guards: it has the database refuse a holder that was paused
 // past its lease.
 //
-// The package works through [database/sql] and links no driver. A bad argument
+// The package works through [database/sql] and links no driver. A fence can
+// also be checked in a transaction of pgx, GORM or sqlx; see [Tx]. A bad argument
 // gives an error that matches baton.ErrInvalid.
 package rowlock

@@ -18,9 +18,9 @@ var (
 	ErrBusy = errors.New("row is busy")
 )
 
-// ownError is a failure of this package's steps, as opposed to one of fn.
-// When it comes back out of an outer call's fn, it is not retried there,
-// whichever driver error it wraps.
+// ownError is a failure of one of this package's statements, as opposed to an
+// error of the caller's fn. If calls are nested, the outer call retries an inner
+// call's ownError only if retry is set, whichever driver error it wraps.
 type ownError struct {
 	error
 	retry bool // the attempt is undone, and another may succeed

@@ -1,9 +1,12 @@
 package rowlock
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/baton/baton/internal/seam"
 )
@@ -43,24 +46,50 @@ func NewFence(ctx context.Context, db *sql.DB, dialect Dialect, opts ...Option) 
 // date. After any error, roll tx back. If the error matches [ErrConflict], run
 // the transaction again.
 func (f *Fence) Check(ctx context.Context, tx *sql.Tx, name string, token int64) error {
-	subject := fenceSubject(name)
-	switch err := seam.CheckName(name); {
-	case err != nil:
+	return f.CheckAll(ctx, SQLTx(tx), map[string]int64{name: token})
+}
+
+// CheckAll is [Fence.Check] for a whole lease, in a transaction of any library.
+// Give it the lease's Tokens, and it serves a mutex and a lock from All alike.
+// It checks the names in sorted order, so that two calls cannot deadlock.
+func (f *Fence) CheckAll(ctx context.Context, tx Tx, tokens map[string]int64) error {
+	if err := cmp.Or(checkTokens(tokens), tx.check(f.db.dialect)); err != nil {
 		return failed(ctx, "fence", err)
-	case token < 1:
-		return failed(ctx, subject, seam.Invalidf("the token is %d, but tokens start at 1; a lease from All has them in Tokens", token))
-	case tx == nil:
-		return failed(ctx, subject, seam.Invalidf("the *sql.Tx is nil"))
 	}
-	var highest int64
-	err := f.await(ctx, subject, f.db.deadline(), func(ctx context.Context) (err error) {
-		highest, err = f.record(ctx, tx, []byte(name), token)
-		return err
-	})
-	if err == nil && highest > token {
-		return failed(ctx, subject, fmt.Errorf("%w: %d is below %d", ErrStale, token, highest))
+	end := f.db.deadline()
+	for _, name := range slices.Sorted(maps.Keys(tokens)) {
+		subject, token := fenceSubject(name), tokens[name]
+		var highest int64
+		err := f.await(ctx, tx, subject, end, func(ctx context.Context) (err error) {
+			highest, err = f.record(ctx, tx, []byte(name), token)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if highest > token {
+			return failed(ctx, subject, fmt.Errorf("%w: %d is below %d", ErrStale, token, highest))
+		}
 	}
-	return err
+	return nil
+}
+
+func checkTokens(tokens map[string]int64) error {
+	if len(tokens) == 0 {
+		return seam.Invalidf("there are no tokens to check")
+	}
+	for name, token := range tokens {
+		if name == "" && token == 0 {
+			return seam.Invalidf("the name is empty; for a lease from All, give its Tokens to CheckAll")
+		}
+		if err := seam.CheckName(name); err != nil {
+			return err
+		}
+		if token < 1 {
+			return seam.Invalidf("the token of %q is %d, but tokens start at 1; a lease from All has them in Tokens", name, token)
+		}
+	}
+	return nil
 }
 
 // Reset forgets the name, so that any token passes next. It is for a move to
@@ -73,15 +102,16 @@ func (f *Fence) Reset(ctx context.Context, name string) error {
 	subject, end := fenceSubject(name), f.db.deadline()
 	return retry(ctx, f.db.attempts, func() error {
 		return f.db.attempt(ctx, subject, end, func(s *session) error {
-			if s.dialect == SQLite { // where BEGIN itself may wait, and without a bound
-				return f.await(ctx, subject, end, f.remove(s.conn, name))
+			// On SQLite, BEGIN itself may wait without a bound, so there is no transaction.
+			if s.dialect == SQLite {
+				return f.remove(ctx, statementsOf(s.conn), name, end)
 			}
 
 			// Outside a transaction, a server may go on to commit a cancelled statement.
 			if err := s.begin(ctx); err != nil {
 				return s.fail(ctx, err)
 			}
-			if err := f.await(ctx, subject, end, f.remove(s.tx, name)); err != nil {
+			if err := f.remove(ctx, statementsOf(s.tx), name, end); err != nil {
 				return err
 			}
 			return s.commit(ctx)
@@ -89,68 +119,33 @@ func (f *Fence) Reset(ctx context.Context, name string) error {
 	})
 }
 
-func (f *Fence) remove(q querier, name string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		_, err := q.ExecContext(ctx, "DELETE FROM baton_fence WHERE name = "+f.db.dialect.param(1), []byte(name))
-		return err
-	}
+func (f *Fence) remove(ctx context.Context, tx Tx, name string, end deadline) error {
+	return f.await(ctx, tx, fenceSubject(name), end, func(ctx context.Context) error {
+		return tx.query(ctx, "DELETE FROM baton_fence WHERE name = "+f.db.dialect.param(1), []any{[]byte(name)})
+	})
 }
 
 // record locks the name's row, raises it to the token, and returns what it
 // then holds. Each dialect starts with the upsert, because locking a missing
 // row locks nothing, or on MySQL a gap that other names need.
-func (f *Fence) record(ctx context.Context, tx *sql.Tx, name []byte, token int64) (highest int64, err error) {
+func (f *Fence) record(ctx context.Context, tx Tx, name []byte, token int64) (highest int64, err error) {
 	const (
 		insert   = "INSERT INTO baton_fence (name, token) VALUES "
 		postgres = insert + "($1, $2) ON CONFLICT (name) DO UPDATE SET token = greatest(baton_fence.token, $2)"
 		mysql    = insert + "(?, ?) ON DUPLICATE KEY UPDATE token = GREATEST(token, ?)"
 		sqlite   = insert + "(?1, ?2) ON CONFLICT (name) DO UPDATE SET token = max(token, ?2)"
 	)
-	var row *sql.Row
 	switch f.db.dialect {
 	case Postgres:
-		row = tx.QueryRowContext(ctx, postgres+" RETURNING token", name, token)
+		err = tx.query(ctx, postgres+" RETURNING token", []any{name, token}, &highest)
 	case SQLite:
-		row = tx.QueryRowContext(ctx, sqlite+" RETURNING token", name, token)
+		err = tx.query(ctx, sqlite+" RETURNING token", []any{name, token}, &highest)
 	case MySQL:
-		if _, err := tx.ExecContext(ctx, mysql, name, token, token); err != nil {
-			return 0, err
+		if err = tx.query(ctx, mysql, []any{name, token, token}); err == nil {
+			err = tx.query(ctx, "SELECT token FROM baton_fence WHERE name = ? FOR UPDATE", []any{name}, &highest)
 		}
-		row = tx.QueryRowContext(ctx, "SELECT token FROM baton_fence WHERE name = ? FOR UPDATE", name)
 	}
-	err = row.Scan(&highest)
 	return highest, err
-}
-
-// await runs a step that may wait for a name's row. The client times the wait:
-// MySQL cannot bound a write without a setting that would outlive the caller's
-// transaction.
-func (f *Fence) await(ctx context.Context, subject string, end deadline, step func(context.Context) error) error {
-	bounded := ctx
-	if wait := end.left(); wait != forever {
-		var cancel context.CancelFunc
-		bounded, cancel = context.WithTimeout(ctx, max(wait, leastWait))
-		defer cancel()
-	}
-	d := f.db.dialect
-	err := step(bounded)
-
-	// By default SQLite does not wait, but its transaction survives the refusal.
-	var b backoff
-	for d == SQLite && d.classify(err) == lockedFault && b.pause(bounded, deadline{}) == nil {
-		err = step(bounded)
-	}
-	switch fault := d.classify(err); {
-	case err == nil:
-		return nil
-	case fault == conflictFault:
-		return conflicted(subject, err)
-	case fault == lockedFault:
-		err = fmt.Errorf("%w: %w", ErrBusy, err)
-	case bounded.Err() != nil && ctx.Err() == nil:
-		err = fmt.Errorf("%w: no answer after %v", ErrBusy, max(f.db.wait, leastWait))
-	}
-	return failed(ctx, subject, err)
 }
 
 func fenceSubject(name string) string { return fmt.Sprintf("fence %q", name) }

@@ -3,6 +3,7 @@ package rowlock
 import (
 	"context"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 )
@@ -11,6 +12,9 @@ const (
 	// longestRound keeps a wait within what every server can count.
 	longestRound = 24 * time.Hour
 
+	// longestPostgresWait is the most that PostgreSQL's timeout settings take.
+	longestPostgresWait = math.MaxInt32 * time.Millisecond
+
 	// sqliteRound is short because not every driver can interrupt a wait.
 	sqliteRound = 250 * time.Millisecond
 )
@@ -18,8 +22,9 @@ const (
 // lock begins a transaction that holds the row's lock, and returns the version.
 //
 // The server times the wait, so that giving up keeps the connection and leaves
-// no waiter behind. It may also cut the wait short, so this goes in rounds. The
-// last is a try, whose failure shows a held lock rather than a slow server.
+// no waiter behind. The server's own limits may end a wait early, so lock waits
+// in rounds. The last round does not wait at all: if it fails, the row is
+// locked, whereas a timeout could also mean that the server is slow.
 func (r *Rows) lock(ctx context.Context, s *session, key any, end deadline) (int64, error) {
 	var b backoff
 	var busy error
@@ -66,7 +71,7 @@ func (r *Rows) lockRound(ctx context.Context, s *session, key any, wait time.Dur
 	}
 	version, err := r.lockPostgres(ctx, s, key, wait)
 	if err == nil && r.table.Version == "" {
-		err = r.spoilSnapshots(ctx, s, key)
+		err = r.restartWaiters(ctx, s, key)
 	}
 	return version, err
 }
@@ -95,28 +100,38 @@ func (r *Rows) lockPostgres(ctx context.Context, s *session, key any, wait time.
 		return r.table.version(ctx, s.tx, query, key)
 	}
 	// lock_timeout starts afresh for each holder that is waited for, so it only
-	// suits a try. There it beats NOWAIT, which waits for a lock on the table.
+	// suits a try. A try cannot use NOWAIT, which still waits for a locked table.
 	setting, ms := "statement_timeout", milliseconds(wait)
 	if wait == 0 {
 		setting, ms = "lock_timeout", 1
 	}
-	const swap = "SELECT current_setting($1), set_config($1, $2, true)"
-	var before, after string
-	if err := s.tx.QueryRowContext(ctx, swap, setting, strconv.FormatInt(ms, 10)).Scan(&before, &after); err != nil {
-		return 0, err
-	}
-	version, err := r.table.version(ctx, s.tx, query, key)
-	if err == nil {
-		_, err = s.tx.ExecContext(ctx, swap, setting, before)
-	}
+	var version int64
+	err := withPostgresSetting(ctx, statementsOf(s.tx), setting, ms, func(ctx context.Context) (err error) {
+		version, err = r.table.version(ctx, s.tx, query, key)
+		return err
+	})
 	return version, err
 }
 
-// spoilSnapshots stands in for raising the version. Above READ COMMITTED,
-// PostgreSQL takes a waiter's snapshot before the wait, and restarts it only if
-// the row was written. Otherwise it would get the lock, yet miss what this
-// transaction writes to other rows.
-func (r *Rows) spoilSnapshots(ctx context.Context, s *session, key any) error {
+// withPostgresSetting runs step with a timeout setting changed to ms. If step
+// fails, the setting stays until the transaction is rolled back.
+func withPostgresSetting(ctx context.Context, tx Tx, setting string, ms int64, step func(context.Context) error) error {
+	const swap = "SELECT current_setting($1), set_config($1, $2, true)"
+	var before, after string
+	if err := tx.query(ctx, swap, []any{setting, strconv.FormatInt(ms, 10)}, &before, &after); err != nil {
+		return err
+	}
+	if err := step(ctx); err != nil {
+		return err
+	}
+	return tx.query(ctx, swap, []any{setting, before})
+}
+
+// restartWaiters rewrites a row that has no version to raise. Above READ
+// COMMITTED, PostgreSQL takes a waiter's snapshot before the wait, and makes the
+// waiter start again only if the row was written. Without the write, the waiter
+// would get the lock, yet miss what this transaction writes to other rows.
+func (r *Rows) restartWaiters(ctx context.Context, s *session, key any) error {
 	var level string
 	if err := s.tx.QueryRowContext(ctx, "SHOW transaction_isolation").Scan(&level); err != nil {
 		return err
@@ -139,10 +154,10 @@ func (r *Rows) lockSQLite(ctx context.Context, s *session, key any, wait time.Du
 	if err := s.begin(ctx); err != nil {
 		return 0, err
 	}
-	if _, err := s.tx.ExecContext(ctx, r.sql.seize); err != nil {
+	if _, err := s.tx.ExecContext(ctx, r.sql.becomeWriter); err != nil {
 		return 0, err
 	}
-	if err := s.bePatient(ctx); err != nil {
+	if err := s.allowBusyWait(ctx); err != nil {
 		return 0, err
 	}
 	return r.read(ctx, s.tx, key)

@@ -11,9 +11,12 @@ import (
 type Option func(*database) error
 
 // WithWait gives up with [ErrBusy] after waiting for d; 0 means try. It bounds
-// the wait for the lock in [Rows.Pessimistic], [Fence.Check] and [Fence.Reset],
-// but never the statements of a [TxFunc]. By default a wait lasts until its
-// context ends.
+// the wait for the lock in [Rows.Pessimistic] and in the methods of [Fence], but
+// never the statements of a [TxFunc]. By default a wait lasts until its context
+// ends.
+//
+// If the database stops answering, a fence's wait ends at most 2 s late, with an
+// error that matches baton.ErrUnavailable and not ErrBusy.
 func WithWait(d time.Duration) Option {
 	return func(db *database) error {
 		if d < 0 {

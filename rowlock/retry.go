@@ -32,7 +32,7 @@ func retry(ctx context.Context, limit int, attempt func() error) error {
 	var b backoff
 	for n := 1; ; n++ {
 		err := attempt()
-		conflict, ok := err.(*ownError) //nolint:errorlint // one that fn wrapped is fn's error
+		conflict, ok := err.(*ownError) //nolint:errorlint // an ownError that fn has wrapped counts as fn's error
 		switch {
 		case !ok || !conflict.retry:
 			return err

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/baton/baton/internal/seam"
 )
@@ -104,7 +105,7 @@ func (r *Rows) IfVersion(ctx context.Context, key any, version int64, fn TxFunc)
 }
 
 // beginOnce begins a transaction that will not be retried. On SQLite it takes
-// the lock, or a write to any other row would spoil the one attempt.
+// the lock, since a write to any other row would otherwise fail the only attempt.
 func (r *Rows) beginOnce(ctx context.Context, s *session, key any) (int64, error) {
 	if s.dialect == SQLite {
 		return r.lock(ctx, s, key, deadline{})
@@ -113,7 +114,8 @@ func (r *Rows) beginOnce(ctx context.Context, s *session, key any) (int64, error
 }
 
 // beginUnlocked begins a transaction and returns the row's version. It reads
-// ahead of the transaction, where no isolation level makes the read a lock.
+// before the transaction begins, since at some isolation levels a read within
+// the transaction would lock the row.
 func (r *Rows) beginUnlocked(ctx context.Context, s *session, key any) (int64, error) {
 	version, err := r.read(ctx, s.conn, key)
 	if err == nil {
@@ -146,8 +148,8 @@ func (r *Rows) runLocked(ctx context.Context, s *session, key any, version int64
 	return s.commit(ctx)
 }
 
-// runUnlocked finishes a transaction that counts only if the row is still at
-// the version.
+// runUnlocked finishes a transaction that holds no lock. It commits only if
+// the row still has the given version.
 func (r *Rows) runUnlocked(ctx context.Context, s *session, key any, version int64, fn TxFunc) error {
 	if err := s.call(ctx, fn); err != nil {
 		return err
@@ -199,7 +201,12 @@ func (r *Rows) checkVersioned(fn TxFunc) error {
 }
 
 func (r *Rows) subject(key any) string {
-	return fmt.Sprintf("table %q, %s %q", r.table.Name, r.table.Key, fmt.Sprint(key))
+	const longest = 100 // a key may come from a request, and be of any length
+	text := fmt.Sprint(key)
+	if len(text) > longest {
+		text = strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	return fmt.Sprintf("table %q, %s %q", r.table.Name, r.table.Key, text)
 }
 
 func versionMoved(from, to int64) error {

@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// leastWait is allowed to a step whose wait only the client can time, so
-	// that a round trip is not taken for a held lock.
+	// leastWait is the shortest time limit on a statement or on the wait for a
+	// connection, so that an ordinary round trip is not taken for a held lock.
 	leastWait = 250 * time.Millisecond
 
-	// sqlitePatience stands in for a busy_timeout of 0, the default, with which
-	// a commit fails if anyone at all is reading.
-	sqlitePatience = 5 * time.Second
+	// fallbackBusyTimeout replaces SQLite's default busy_timeout of 0, with which
+	// a commit fails whenever another connection is reading.
+	fallbackBusyTimeout = 5 * time.Second
 )
 
 // session is one attempt's use of a connection. Its methods return errors that
@@ -27,7 +27,7 @@ type session struct {
 	conn    *sql.Conn
 	tx      *sql.Tx // nil outside a transaction
 
-	busyTimeout time.Duration // SQLite's, as the session found it
+	busyTimeout time.Duration // the SQLite connection's setting before this session
 }
 
 // attempt calls f with a connection, which it leaves as it found it, with no
@@ -46,7 +46,7 @@ func (db *database) attempt(ctx context.Context, subject string, end deadline, f
 		}
 		s.busyTimeout = time.Duration(ms) * time.Millisecond
 		defer s.restoreBusyTimeout(ctx)
-		if err := s.bePatient(ctx); err != nil {
+		if err := s.allowBusyWait(ctx); err != nil {
 			return s.fail(ctx, err)
 		}
 	}
@@ -77,9 +77,10 @@ func (s *session) setBusyTimeout(ctx context.Context, d time.Duration) error {
 	return err
 }
 
-func (s *session) bePatient(ctx context.Context) error {
+// allowBusyWait lets statements wait for other connections.
+func (s *session) allowBusyWait(ctx context.Context) error {
 	if s.busyTimeout == 0 {
-		return s.setBusyTimeout(ctx, sqlitePatience)
+		return s.setBusyTimeout(ctx, fallbackBusyTimeout)
 	}
 	return s.setBusyTimeout(ctx, s.busyTimeout)
 }
@@ -105,8 +106,8 @@ func (s *session) fail(ctx context.Context, err error) error {
 	return failed(ctx, s.subject, err)
 }
 
-// begin starts a transaction at the pool's own isolation level: a weaker one
-// would take from fn what the caller counts on.
+// begin starts a transaction at the pool's own isolation level, since the
+// caller's fn may rely on that level.
 func (s *session) begin(ctx context.Context) (err error) {
 	s.tx, err = s.conn.BeginTx(ctx, nil)
 	return err

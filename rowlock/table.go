@@ -40,10 +40,10 @@ func (t Table) check() error {
 
 // statements is the SQL for one table.
 type statements struct {
-	read  string // what follows SELECT; takes the key
-	raise string // takes the key and the version
-	touch string // rewrites a row as it is; takes the key
-	seize string // writes no row, which is enough to become SQLite's writer
+	read         string // what follows SELECT; takes the key
+	raise        string // takes the key and the version
+	touch        string // rewrites a row as it is; takes the key
+	becomeWriter string // writes no row, which is enough to become SQLite's writer
 }
 
 func (t Table) statements() statements {
@@ -56,13 +56,17 @@ func (t Table) statements() statements {
 	if t.Version != "" {
 		version = d.quote(t.Version)
 	}
+	columns := version
+	if d == MySQL {
+		columns += ", " + key // for sameMySQLKey
+	}
 	where := " WHERE " + key + " = " + d.param(1)
 	rewrite := "UPDATE " + name + " SET " + key + " = " + key
 	return statements{
-		read:  version + " FROM " + name + where + " LIMIT 2",
-		raise: "UPDATE " + name + " SET " + version + " = " + version + " + 1" + where + " AND " + version + " = " + d.param(2),
-		touch: rewrite + where,
-		seize: rewrite + " WHERE 0",
+		read:         columns + " FROM " + name + where + " LIMIT 2",
+		raise:        "UPDATE " + name + " SET " + version + " = " + version + " + 1" + where + " AND " + version + " = " + d.param(2),
+		touch:        rewrite + where,
+		becomeWriter: rewrite + " WHERE 0",
 	}
 }
 
@@ -79,19 +83,40 @@ func (t Table) version(ctx context.Context, q querier, query string, key any) (v
 		return 0, err
 	}
 	defer rows.Close()
-	found := 0
+	found, same := 0, false
 	for ; rows.Next(); found++ {
-		if err := rows.Scan(&version); err != nil {
-			return 0, fmt.Errorf("the version column %q must hold an integer: %w", t.Version, err)
+		if version, same, err = t.scan(rows, key); err != nil {
+			return 0, err
 		}
 	}
 	switch {
 	case rows.Err() != nil:
 		return 0, rows.Err()
-	case found == 0:
+	case found == 0, found == 1 && !same:
 		return 0, sql.ErrNoRows
 	case found > 1:
-		return 0, seam.Invalidf("several rows match; the key column %q must be unique", t.Key)
+		return 0, seam.Invalidf("several rows match; the key column %q must be unique, and the key of the column's type", t.Key)
 	}
 	return version, nil
+}
+
+// scan returns the version of a row that the read statement found, and reports
+// whether the row really has the key.
+func (t Table) scan(rows *sql.Rows, key any) (version int64, same bool, err error) {
+	var stored string
+	dest := []any{&version}
+	if t.Dialect == MySQL {
+		dest = append(dest, &stored)
+	}
+	if err := rows.Scan(dest...); err != nil {
+		return 0, false, fmt.Errorf("the version column %q must hold an integer: %w", t.Version, err)
+	}
+	if t.Dialect != MySQL {
+		return version, true, nil
+	}
+	types, err := rows.ColumnTypes()
+	if err != nil {
+		return 0, false, err
+	}
+	return version, sameMySQLKey(key, stored, types[1].DatabaseTypeName()), nil
 }
