@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,6 +15,7 @@ var inspectChecks = []check{
 	{"EvictRemovesOneClaimAndHandsOver", evictHandsOver},
 	{"EvictedWaiterQueuesAgain", evictedWaiter},
 	{"ReleaseOfAnEvictedLeaseIsLostAndFreesNothing", evictedRelease},
+	{"WatchReportsEachChangeOfHoldersThroughAnOutage", watchHolders},
 }
 
 // lists checks the names that List yields for a prefix.
@@ -53,7 +56,10 @@ func inspectShows(f *fixture) {
 		if claim.ID == "" || claim.Since.Before(start.Add(-time.Second)) || claim.Since.After(time.Now().Add(time.Second)) {
 			f.Fatalf("claim %+v lacks an id, or the time since which it stands", claim)
 		}
-		got[i].ID, got[i].Since = "", time.Time{}
+		if expires := claim.Expires; (f.backend.ReportsExpiry || !expires.IsZero()) && !expires.After(start) {
+			f.Fatalf("claim %+v lacks the time at which it expires", claim)
+		}
+		got[i].ID, got[i].Since, got[i].Expires = "", time.Time{}, time.Time{}
 	}
 	if !slices.Equal(got, want) {
 		f.Fatalf("the claims are\n%+v; want\n%+v", got, want)
@@ -126,4 +132,41 @@ func evictedRelease(f *fixture) {
 	f.is(evicted.Release(f.ctx), baton.ErrLost)
 	f.busy(a.Mutex(name))
 	f.release(next)
+}
+
+func watchHolders(f *fixture) {
+	a, b, follower := f.peer("a"), f.peer("b"), f.peer("follower")
+	ctx, cancel := context.WithTimeout(f.ctx, 4*f.bound())
+	defer cancel()
+	next, stop := iter.Pull2(follower.Watch(ctx, name))
+	defer stop()
+	sees := func(want ...string) {
+		f.Helper()
+		status, err, _ := next()
+		f.ok(err)
+		var got []string
+		for _, claim := range status.Claims {
+			if claim.Held {
+				got = append(got, claim.Owner)
+			}
+		}
+		if !slices.Equal(got, want) {
+			f.Fatalf("Watch yields the holders %q; want %q", got, want)
+		}
+	}
+	sees()
+	lease := f.try(a.Mutex(name))
+	sees("a")
+
+	waiter := b.queue(f.ctx, b.Mutex(name))
+	follower.refuse()
+	f.release(lease)
+	waiter.wins()
+	defer time.AfterFunc(time.Second, follower.heal).Stop()
+	sees("b")
+	f.release(waiter.lease)
+	sees()
+	cancel()
+	_, err, _ := next()
+	f.is(err, context.Canceled)
 }

@@ -18,6 +18,9 @@ var loadChecks = []check{
 	{"ContendersNeverOverlap", contendersNeverOverlap},
 	{"TimedOutWaitersLeaveNothing", timedOutLeaveNothing},
 	{"ManyLeasesAndWaitersCostNoGoroutineOrConnectionEach", manyWaiters},
+	{"CrowdCostsOnlyItsOwnCallersErrBusy", crowdOnOneName},
+	{"BurstOverManyNamesIsServedAndCostsNoLease", burstOfNames},
+	{"CombinersLoseNoUpdateAndAnswerEachCall", combinersCount},
 }
 
 // spread calls work with each of 0 to n-1 on a goroutine of its own.

@@ -7,6 +7,7 @@ import (
 
 var orderChecks = []check{
 	{"WaitersAreServedInOrder", servedInOrder},
+	{"OrderHoldsBeyondAClientsPlacesInTheStore", orderBeyondThePlaces},
 	{"ReaderDoesNotPassAWaitingWriter", readerWaitsForWriter},
 	{"CancelledWaiterMakesWayForThoseBehind", cancelledMakesWay},
 	{"LostWakeUpIsMadeGoodByPolling", lostWakeUp},
