@@ -42,7 +42,8 @@ type Rules struct {
 // Excuse admits that a fault can make the store forget what it acknowledged.
 // It covers a clash between two leases only if the store can have forgotten the
 // first: that one was asked for before the fault ended, and the second was
-// granted after the fault began and at most For after it ended.
+// granted after the fault began and at most For after it ended. A lost update
+// is covered if it was written in that time.
 type Excuse struct {
 	Fault    string
 	Property Property
@@ -186,7 +187,8 @@ func (c *Checker) checkWrite(e *Event) {
 	c.report.Writes++
 	name := e.Names[0]
 	if was := c.counters[name]; e.Value != was+1 {
-		c.violate(NoLostUpdate, e.At, "%s: %s wrote %d over %d", name, e.actor(), e.Value, was)
+		text := fmt.Sprintf("%s: %s wrote %d over %d", name, e.actor(), e.Value, was)
+		c.note(Violation{Property: NoLostUpdate, At: e.At, Text: text, Excuse: c.excuseAt(NoLostUpdate, 0, e.At)})
 	}
 	c.counters[name] = e.Value
 }
@@ -228,12 +230,16 @@ func (c *Checker) note(v Violation) {
 // excuse returns the fault for which the store may have forgotten first by the
 // time that it granted second, or "".
 func (c *Checker) excuse(p Property, first, second *hold) string {
+	return c.excuseAt(p, first.askAt, second.grantAt)
+}
+
+func (c *Checker) excuseAt(p Property, firstAsked, secondGranted Time) string {
 	for _, x := range c.rules.Excuses {
 		if x.Property != p {
 			continue
 		}
 		for _, f := range c.faults {
-			if f.Text == x.Fault && first.askAt < f.Until && f.At < second.grantAt && second.grantAt < f.Until.Add(x.For) {
+			if f.Text == x.Fault && firstAsked < f.Until && f.At < secondGranted && secondGranted < f.Until.Add(x.For) {
 				return f.Text
 			}
 		}

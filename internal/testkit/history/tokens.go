@@ -79,7 +79,7 @@ func (c *Checker) checkRise(h *hold, rivals []*hold) {
 	var higher *hold // the first to be granted
 	for _, o := range rivals {
 		if o.token == h.token {
-			c.clash(RisingTokens, h, "", "%s has the token of %s", h, o)
+			c.clash(RisingTokens, h, cmp.Or(c.excuse(RisingTokens, o, h), c.excuse(RisingTokens, h, o)), "%s has the token of %s", h, o)
 			return
 		}
 		if o.token > h.token && (higher == nil || o.grantIndex < higher.grantIndex) {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/baton/baton/internal/testkit/history"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 // fencedCounter is the resource that exclusive leases guard, with a count for
@@ -17,15 +18,8 @@ type fencedCounter struct {
 
 type cell struct{ value, token int64 }
 
-// Reading is a count as a holder read it.
-type Reading struct {
-	Name         string
-	Token, Value int64
-	At           history.Time
-}
-
 // read returns a count, and from then on refuses lower tokens.
-func (c *fencedCounter) read(name string, token int64) Reading {
+func (c *fencedCounter) read(name string, token int64) client.Reading {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cells == nil {
@@ -33,15 +27,15 @@ func (c *fencedCounter) read(name string, token int64) Reading {
 	}
 	was := c.cells[name]
 	c.cells[name] = cell{value: was.value, token: max(was.token, token)}
-	return Reading{Name: name, Token: token, Value: was.value, At: history.Now()}
+	return client.Reading{Name: name, Token: token, Value: was.value, At: history.Now()}
 }
 
 // increment stores one more than was read, unless a higher token has come
 // since, and returns the event that says which.
-func (c *fencedCounter) increment(r Reading) history.Event {
+func (c *fencedCounter) increment(r client.Reading) history.Event {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := history.Event{Kind: history.Refuse, At: history.Now(), Names: []string{r.Name}, Tokens: []int64{r.Token}}
+	e := history.Event{Kind: history.Refuse, Names: []string{r.Name}, Tokens: []int64{r.Token}}
 	if r.Token >= c.cells[r.Name].token {
 		e.Kind, e.Since, e.Value = history.Write, r.At, r.Value+1
 		c.cells[r.Name] = cell{value: e.Value, token: r.Token}

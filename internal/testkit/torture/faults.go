@@ -6,17 +6,18 @@ import (
 	"sync/atomic"
 
 	"github.com/baton/baton/internal/testkit/faultproxy"
+	"github.com/baton/baton/internal/testkit/history"
 	"github.com/baton/baton/internal/testkit/testserver"
 )
 
-// fault is a way to do harm.
+// fault is one kind of fault that a run can inject.
 type fault struct {
 	name      string
 	onServers bool
 	long      bool // it always outlasts the TTL
 
-	// begin starts the harm. Its result ends it, waits until what it took down
-	// is up, and counts the signs that it took effect.
+	// begin starts the fault. The function that it returns ends the fault, waits
+	// until what was taken down is up, and counts the signs that it took effect.
 	begin func(target) (end func() (hits int))
 }
 
@@ -35,6 +36,7 @@ func choose[T any](at target, options []T) T { return options[at.pick%len(option
 var processFaults = []fault{
 	{name: "kill-client", begin: func(at target) func() int {
 		at.peer.kill()
+		at.run.log.Record(history.Event{Kind: history.Exit, Client: at.peer.name()})
 		return func() int { at.peer.spawn(); return 1 }
 	}},
 	{name: "stop-client", long: true, begin: func(at target) func() int {

@@ -10,11 +10,13 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 	"go.uber.org/goleak"
+
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 func TestMain(m *testing.M) {
 	logging.Disable()
-	ServeAsClient(defects[os.Getenv(defectVar)].wrap)
+	client.Serve(defects[os.Getenv(defectVar)].wrap)
 	goleak.VerifyTestMain(m)
 }
 

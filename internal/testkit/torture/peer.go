@@ -14,11 +14,12 @@ import (
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/history"
 	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 // peer is the runner's side of a client: one process after another, behind one
-// faulty network. That is the runner's, so what a process sent can still arrive
-// after it has been stopped or killed.
+// faulty network. The network lives in the runner, so what a process sent can
+// still arrive after the process has been stopped or killed.
 type peer struct {
 	run     *run
 	index   int
@@ -55,22 +56,18 @@ func (p *peer) name() string { return p.life.name }
 // spawn starts the peer's next process.
 func (p *peer) spawn() {
 	r := p.run
-	program, err := os.Executable()
-	r.must(err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	r.must(err)
 	p.lives++
 	l := &life{name: fmt.Sprintf("%c%d", 'A'+p.index, p.lives), listener: listener}
-	env, err := json.Marshal(settings{
-		Name: l.name, Runner: listener.Addr().String(), URL: r.url, Dir: r.dir,
-		Seed: r.Seed + uint64(p.lives*clients+p.index)<<32, NoSemaphore: r.noSemaphore,
-	})
+	program, settings := p.plan(l)
+	env, err := json.Marshal(settings)
 	r.must(err)
 	server := rpc.NewServer()
 	r.must(server.RegisterName("Runner", &service{peer: p, life: l}))
 	process := testserver.Start(r.t, testserver.Spec{
 		Path: program,
-		Env:  append([]string{settingsVar + "=" + string(env), "GORACE=halt_on_error=1"}, r.Env...),
+		Env:  append([]string{client.SettingsVar + "=" + string(env), "GORACE=halt_on_error=1"}, r.Env...),
 		Dir:  testserver.TempDir(r.t, false),
 	})
 	p.life, p.process = l, process
@@ -78,11 +75,31 @@ func (p *peer) spawn() {
 		if conn, err := listener.Accept(); err == nil {
 			server.ServeConn(conn)
 		}
-		if !l.killed.Load() && Stage(l.stage.Load()) != closed {
-			r.log.Record(history.Event{Kind: history.Crash, At: history.Now(), Client: l.name, Text: process.Log()})
-			l.stage.Store(int64(closed))
+		if !l.killed.Load() && client.Stage(l.stage.Load()) != client.Closed {
+			r.log.Record(history.Event{Kind: history.Crash, Client: l.name, Text: process.Log()})
+			l.stage.Store(int64(client.Closed))
 		}
 	})
+}
+
+// plan returns the program and the settings of the peer's next process. In a
+// run with the first release, the first peer always has that release, and the
+// second changes its release each time that it is killed.
+func (p *peer) plan(l *life) (program string, settings client.Settings) {
+	r := p.run
+	settings = client.Settings{
+		Runner: l.listener.Addr().String(), URL: r.url, Dir: r.dir, NoSemaphore: r.noSemaphore, Load: r.load,
+		Seed: r.Seed + uint64(p.lives*clients+p.index)<<32,
+	}
+	program, err := os.Executable()
+	r.must(err)
+	if r.FirstRelease != "" && (p.index == 0 || p.index == 1 && p.lives%2 == 0) {
+		program, l.name, settings.URL = r.FirstRelease, l.name+"-old", r.url+r.firstReleaseQuery
+	} else if r.gateways != nil {
+		settings.Gateway = r.gateways[p.index].addr
+	}
+	settings.Name = l.name
+	return program, settings
 }
 
 func (p *peer) kill() {
@@ -97,7 +114,7 @@ func (p *peer) close() {
 	p.link.Close()
 }
 
-func (p *peer) reached(stage Stage) bool { return Stage(p.life.stage.Load()) >= stage }
+func (p *peer) reached(stage client.Stage) bool { return client.Stage(p.life.stage.Load()) >= stage }
 
 func (p *peer) grantedSince(t history.Time) bool {
 	p.life.mu.Lock()

@@ -10,38 +10,57 @@ import (
 	"testing"
 
 	"github.com/baton/baton/internal/testkit/history"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 // rounds has, for each store and Redis topology, the faults that are its worst,
 // and a share of the others. The slowest come first.
-var rounds = []struct {
-	store  string
-	faults []string
-}{
-	{"zk", []string{"kill-leader", "stop-client", "drop-replies", "blackhole-replies"}},
-	{"etcd", []string{"kill-leader", "kill-client", "drop-replies", "blackhole"}},
-	{"sentinel-wait", []string{killPrimary, "stop-client", "reset"}},
-	{"cluster-wait", []string{killPrimary, "move-slot", "kill-client", "refuse"}},
-	{"mysql", []string{restart, "stop-client", "drop-replies", "delay"}},
-	{"postgres", []string{restart, "kill-client", "drop-replies", "strand"}},
-	{"redlock", []string{killMinority, "stop-client", "drop-requests", "blackhole-requests"}},
-	{"redis", []string{restart, "kill-client", "drop-replies", "blackhole"}},
-	{"sqlite", []string{"lock-file", "kill-client", "stop-client"}},
+var rounds = []Config{
+	{Store: "zk", Faults: []string{"kill-leader", "stop-client", "drop-replies", "blackhole-replies"}},
+	{Store: "etcd", Faults: []string{"kill-leader", "kill-client", "drop-replies", "blackhole"}},
+	{Store: "gateway", Faults: []string{"kill-gateway", "stop-gateway", "stop-client", "drop-replies"}},
+	{Store: "sentinel-wait", Faults: []string{killPrimary, "stop-client", "reset"}},
+	{Store: "cluster-wait", Faults: []string{killPrimary, "move-slot", "kill-client", "refuse"}},
+	{Store: "mysql", Faults: []string{restart, "stop-client", "drop-replies", "delay"}},
+	{Store: "postgres-sync", Faults: []string{pausePrimary, "kill-client", "drop-replies", "strand"}},
+	{Store: "redlock", Faults: []string{killMinority, "stop-client", "drop-requests", "blackhole-requests"}},
+	{Store: "redis", Faults: []string{restart, "kill-client", "drop-replies", "blackhole"}},
+	{Store: "sqlite", Faults: []string{"lock-file", "kill-client", "stop-client"}},
 }
 
-func TestPromisesHoldInAShortRound(t *testing.T) {
+// mixedRounds are short rolling deploys, one for each stored format.
+var mixedRounds = []Config{
+	{Store: "zk"}, {Store: "etcd"}, {Store: "mysql"}, {Store: "postgres"}, {Store: "redlock"}, {Store: "redis"}, {Store: "sqlite"},
+}
+
+// play runs rounds side by side, each as changed by the function.
+func play(t *testing.T, rounds []Config, change func(*Config)) {
 	var names []string
 	for _, round := range rounds {
-		names = append(names, round.store)
+		names = append(names, round.Store)
 	}
 	sideBySide(t, 3, names, func(t *testing.T, store string) {
-		r := Run(t.Context(), t, Config{Store: store, Seed: 1, Slack: busySlack, Faults: rounds[slices.Index(names, store)].faults})
+		cfg := rounds[slices.Index(names, store)]
+		cfg.Seed, cfg.Slack = 1, busySlack
+		change(&cfg)
+		r := Run(t.Context(), t, cfg)
 		if err := r.Err(); err != nil {
 			t.Fatal(err)
 		}
-		t.Logf("%d grants under %d faults; %d leases lost, %d writes refused", r.Grants, r.Faults, r.Lost, r.Refused)
+		t.Logf("%d faults, %d leases lost, %d writes refused, %+v", r.Faults, r.Lost, r.Refused, r.Tally)
 		_ = os.RemoveAll(r.Dir)
 	})
+}
+
+func TestPromisesHoldInAShortRound(t *testing.T) { play(t, rounds, func(*Config) {}) }
+
+func TestPromisesHoldAtFullRate(t *testing.T) {
+	play(t, []Config{{Store: "redis-guard", Full: true, Faults: []string{restart, "kill-client"}}}, func(*Config) {})
+}
+
+func TestOldAndNewClientsExcludeEachOther(t *testing.T) {
+	program := BuildFirstRelease(t)
+	play(t, mixedRounds, func(cfg *Config) { cfg.FirstRelease, cfg.Faults = program, []string{"kill-client"} })
 }
 
 func TestSeedFixesAScheduleThatHasEveryFault(t *testing.T) {
@@ -74,7 +93,7 @@ func TestFenceRefusesOnlyAnOvertakenWriter(t *testing.T) {
 	if e := c.increment(stale); e.Kind != history.Refuse {
 		t.Errorf("the overtaken writer got %+v", e)
 	}
-	for _, reading := range []Reading{other, fresh} {
+	for _, reading := range []client.Reading{other, fresh} {
 		if e := c.increment(reading); e.Kind != history.Write || e.Value != 1 {
 			t.Errorf("the writer of %+v got %+v", reading, e)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/testkit/history"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 // aftermath is how long a victim keeps its lease after a fault, so that a store
@@ -75,12 +76,23 @@ func deal(deck []fault, dice *rand.Rand) (bouts []bout) {
 	return bouts
 }
 
-// playAll plays the whole deck, and then new deals of it until the time is up.
+// playCalm lets the crowd of a run at full rate go without faults for a while.
+// The first release does not promise P11, so it is not judged in a run with that.
+func (r *run) playCalm() {
+	if r.Full && r.Calm > 0 && r.FirstRelease == "" {
+		time.Sleep(ttl) // for the clients to open their connections
+		r.log.Record(history.Event{Kind: history.Crowd, Until: history.Now().Add(r.Calm), Names: []string{client.CrowdName}})
+		time.Sleep(r.Calm)
+	}
+}
+
+// playAll plays the whole deck, and then new deals of it until the time is up
+// and there have been enough grants.
 func (r *run) playAll(ctx context.Context, deck []fault) (bouts int) {
 	dice, end := rand.New(rand.NewPCG(r.Seed, 0)), time.Now().Add(r.Duration)
 	for first := true; ; first = false {
 		for _, b := range deal(deck, dice) {
-			if ctx.Err() != nil || !first && time.Now().After(end) {
+			if ctx.Err() != nil || !first && time.Now().After(end) && r.tallied().Grants >= r.Grants {
 				return bouts
 			}
 			r.play(b)
@@ -91,7 +103,7 @@ func (r *run) playAll(ctx context.Context, deck []fault) (bouts int) {
 
 // play injects a bout's faults, heals them, and waits for every name to recover.
 func (r *run) play(b bout) {
-	enough := r.grants.Load() + grantsPerBout
+	enough := r.visits.Load() + grantsPerBout
 	letGo := make(chan struct{})
 	release := sync.OnceFunc(func() { close(letGo) })
 	defer release() // also if a server fails to start
@@ -100,26 +112,30 @@ func (r *run) play(b bout) {
 		holding[i] = r.peers[blow.victim].trap(letGo)
 	}
 	var heals []func()
+	records := make([]history.Event, len(b.blows))
 	for i, blow := range b.blows {
-		heals = append(heals, r.inject(blow, holding[i]))
+		heals = append(heals, r.inject(blow, holding[i], &records[i]))
 	}
 	time.Sleep(b.length)
 	for _, heal := range slices.Backward(heals) {
 		heal()
 	}
+	for _, e := range records {
+		r.faultLog.Record(e)
+	}
 
-	calm := history.Now()
-	r.log.Record(history.Event{Kind: history.Expect, At: calm, Until: calm.Add(r.recovery()), Names: names})
+	calm := r.log.Record(history.Event{Kind: history.Expect, Until: history.Now().Add(r.recovery()), Names: r.load.Names()})
 	r.want(calm)
 	time.Sleep(aftermath)
 	release()
-	await(r.recovery(), func() bool { return len(r.orders().Wanted) == 0 && r.grants.Load() >= enough })
+	await(r.recovery(), func() bool { return len(r.orders().Wanted) == 0 && r.visits.Load() >= enough })
 }
 
-// inject begins a fault, and returns the function that ends and records it.
-func (r *run) inject(b blow, holding bool) (heal func()) {
+// inject begins a fault, and returns the function that ends it. Between them
+// they fill in the fault's event.
+func (r *run) inject(b blow, holding bool, e *history.Event) (heal func()) {
 	victim := r.peers[b.victim]
-	e := history.Event{Kind: history.Fault, At: history.Now(), Text: b.name}
+	*e = history.Event{Kind: history.Fault, At: history.Now(), Text: b.name}
 	if !b.onServers {
 		e.Client = victim.name()
 	}
@@ -129,7 +145,6 @@ func (r *run) inject(b blow, holding bool) (heal func()) {
 			e.Hits = hits
 		}
 		e.Until = history.Now()
-		r.log.Record(e)
 	}
 }
 
@@ -138,12 +153,12 @@ func (r *run) want(since history.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.wanted = map[string]history.Time{}
-	for _, name := range names {
+	for _, name := range r.load.Names() {
 		r.wanted[name] = since
 	}
 }
 
-func (r *run) grantedExclusively(v Visit) {
+func (r *run) grantedExclusively(v client.Visit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, name := range v.Names {
@@ -153,11 +168,11 @@ func (r *run) grantedExclusively(v Visit) {
 	}
 }
 
-func (r *run) orders() Orders {
+func (r *run) orders() client.Orders {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	o := Orders{Stage: r.stage}
-	for _, name := range names {
+	o := client.Orders{Stage: r.stage}
+	for _, name := range r.load.Names() {
 		if _, wanted := r.wanted[name]; wanted {
 			o.Wanted = append(o.Wanted, name)
 		}

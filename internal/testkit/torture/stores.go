@@ -7,6 +7,7 @@ import (
 
 	"github.com/baton/baton/internal/testkit/history"
 	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 // deployment is a store's running servers, and what is particular to them.
@@ -21,11 +22,29 @@ type deployment struct {
 	// lag is how much longer than the TTL the store may need after a fault.
 	lag time.Duration
 
-	// residue returns what the store holds, other than marks and last tokens.
+	// residue returns what the store holds, other than marks, run logs and last tokens.
 	residue func() ([]string, error)
 
-	noNetwork, noSemaphore bool
+	// cleanUp is how much longer the store may take to drop empty names.
+	cleanUp time.Duration
+
+	// route, if set, returns the server that the URL's address leads to at present.
+	route func() string
+
+	// gateways, if set, has one for each client.
+	gateways []gateway
+
+	// firstReleaseQuery is what the first release needs at the end of the URL.
+	firstReleaseQuery string
+
+	// load, unless zero, takes the place of fullLoad.
+	load client.Load
+
+	noNetwork, noSemaphore, noHandles bool
 }
+
+// Kubernetes is the one deployment that the first release cannot use.
+const Kubernetes = "k8s"
 
 var stores = []struct {
 	name  string
@@ -33,7 +52,11 @@ var stores = []struct {
 }{
 	{"sqlite", startSQLite},
 	{"postgres", startPostgres},
+	{"postgres-sync", startPostgresPair},
+	{"pgbouncer", startPgBouncer},
 	{"mysql", startMySQL},
+	{"mysql-replica", func(t testserver.T) deployment { return startMariaDBPair(t, false) }},
+	{"mysql-semisync", func(t testserver.T) deployment { return startMariaDBPair(t, true) }},
 	{"redis", startRedis},
 	{"redis-guard", startGuardedRedis},
 	{"redis-aof", startDurableRedis},
@@ -45,6 +68,8 @@ var stores = []struct {
 	{"redlock-aof", func(t testserver.T) deployment { return startRedlock(t, true) }},
 	{"zk", startZooKeeper},
 	{"etcd", startEtcd},
+	{Kubernetes, startKube},
+	{"gateway", startGateways},
 }
 
 // Stores returns the names of the deployments that [Run] can start.
@@ -68,20 +93,22 @@ func deploy(t testserver.T, name string) deployment {
 
 // forgetsClaims excuses overlaps with a lease that one of the faults wiped out.
 // Its holder finds out at its next renewal, or stops trusting it within a TTL.
-func forgetsClaims(faults ...string) (excuses []history.Excuse) {
-	for _, f := range faults {
-		for _, p := range []history.Property{history.Exclusion, history.Limits, history.ToldFirst} {
-			excuses = append(excuses, history.Excuse{Fault: f, Property: p, For: ttl})
-		}
-	}
-	return excuses
+func forgetsClaims(faults ...string) []history.Excuse {
+	return excuse(faults, ttl, history.Exclusion, history.Limits, history.ToldFirst)
 }
 
-// forgetsMarks excuses a tick whose mark one of the faults wiped out. A late
-// caller asks for such a tick for as long as this after its time.
-func forgetsMarks(faults ...string) (excuses []history.Excuse) {
+// forgetsMarks excuses a tick whose mark one of the faults wiped out, for as
+// long as a late caller may still ask for that tick.
+func forgetsMarks(faults ...string) []history.Excuse {
+	return excuse(faults, client.Lateness+client.LongestWait, history.TickOnce)
+}
+
+// excuse lets each fault break each property, until a time after the fault's end.
+func excuse(faults []string, after time.Duration, properties ...history.Property) (excuses []history.Excuse) {
 	for _, f := range faults {
-		excuses = append(excuses, history.Excuse{Fault: f, Property: history.TickOnce, For: lateness + longWait})
+		for _, p := range properties {
+			excuses = append(excuses, history.Excuse{Fault: f, Property: p, For: after})
+		}
 	}
 	return excuses
 }

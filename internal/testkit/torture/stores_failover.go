@@ -115,7 +115,7 @@ func awaitSentinels(s *testserver.RedisSentinel, primary *testserver.Redis) {
 
 func startCluster(t testserver.T, wait bool) deployment {
 	c := testserver.StartRedisCluster(t, 1, volatile...)
-	key := func(at target) string { return "baton:" + choose(at, names) }
+	key := func(at target) string { return "baton:" + choose(at, at.run.load.Names()) }
 	const shards = 3
 	find := func(at target) pair {
 		primary := c.Primary(key(at))

@@ -39,7 +39,8 @@ func quorumFaults(servers []*testserver.Process, leader func() *testserver.Proce
 func startZooKeeper(t testserver.T) deployment {
 	// Followers give up on a silent leader after 20 ticks, which is one TTL.
 	z := testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{Members: 3, Reap: time.Second, Settings: []string{"syncLimit=20"}})
-	d := deployment{url: z.URL(), lag: electionLag, residue: func() ([]string, error) { return zooKeeperNodes(z) }}
+	d := deployment{url: z.URL(), lag: electionLag, noHandles: true, residue: func() ([]string, error) { return zooKeeperNodes(z) }}
+	d.cleanUp = time.Minute // a server removes only 10,000 empty containers a minute
 	for _, m := range z.Members {
 		d.servers = append(d.servers, m.Process)
 	}
@@ -63,7 +64,7 @@ func zooKeeperNodes(z *testserver.ZooKeeper) ([]string, error) {
 		}
 	}()
 	nodes, _, err := conn.Children("/baton")
-	return slices.DeleteFunc(nodes, func(node string) bool { return node == "%marks" }), err
+	return slices.DeleteFunc(nodes, func(node string) bool { return node == "%marks" || node == "%runs" }), err
 }
 
 func startEtcd(t testserver.T) deployment {
@@ -108,7 +109,7 @@ func etcdKeys(admin *clientv3.Client) (keys []string, err error) {
 		return nil, err
 	}
 	for _, kv := range reply.Kvs {
-		if key := string(kv.Key); !strings.HasPrefix(key, "/baton/~mark/") {
+		if key := string(kv.Key); !strings.HasPrefix(key, "/baton/~mark/") && !strings.HasPrefix(key, "/baton/~runs/") {
 			keys = append(keys, key)
 		}
 	}

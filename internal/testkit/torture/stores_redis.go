@@ -69,7 +69,7 @@ func redisServers(url string, servers ...*testserver.Redis) deployment {
 				return nil, err
 			}
 			residue = append(residue, slices.DeleteFunc(keys, func(key string) bool {
-				return strings.Contains(key, "}mark:") || strings.HasSuffix(key, "token")
+				return strings.Contains(key, "}mark:") || strings.Contains(key, "}runs:") || strings.HasSuffix(key, "token")
 			})...)
 		}
 		return residue, nil

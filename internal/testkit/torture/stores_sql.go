@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"path/filepath"
+	"time"
 
 	_ "modernc.org/sqlite" // registers "sqlite"
 
@@ -34,6 +35,18 @@ func startSQLite(t testserver.T) deployment {
 func startPostgres(t testserver.T) deployment {
 	server := testserver.StartPostgres(t)
 	return sqlServer(t, server.Process, server.NewDatabase(t))
+}
+
+func startPgBouncer(t testserver.T) deployment {
+	server := testserver.StartPostgres(t)
+	// By default PgBouncer waits 15 s before it tries a restarted server again.
+	pooler := testserver.StartPgBouncer(t, server, "default_pool_size=6", "max_client_conn=1000", "server_login_retry=1")
+	db := server.NewDatabase(t)
+	d := sqlServer(t, server.Process, db)
+	thePooler := func(target) []*testserver.Process { return []*testserver.Process{pooler.Process} }
+	d.url, d.lag, d.servers = pooler.Reach(db).URL(), time.Second, append(d.servers, pooler.Process)
+	d.faults = append(d.faults, serverFault("kill-pooler", crash, thePooler, nil), serverFault("pause-pooler", freeze, thePooler, nil))
+	return d
 }
 
 func startMySQL(t testserver.T) deployment {

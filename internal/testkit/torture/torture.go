@@ -8,8 +8,8 @@
 package torture
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,11 +21,11 @@ import (
 
 	"github.com/baton/baton/internal/testkit/history"
 	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 const (
-	// ttl is that of every claim. It is the shortest that etcd grants.
-	ttl = 2 * time.Second
+	ttl = client.TTL
 
 	clients = 3
 
@@ -37,6 +37,10 @@ const (
 	grantsPerBout = 25
 )
 
+// fullLoad is what each client adds in a run at full rate. Its crowd is more
+// than the 64 waiters that a client keeps in the store for one name.
+var fullLoad = client.Load{Spread: 128, SpreadNames: 4096, Crowd: 100, Combined: 16}
+
 // Config describes a run.
 type Config struct {
 	Store string // one of [Stores]
@@ -45,6 +49,20 @@ type Config struct {
 	// Duration is the least time to go on for. Every fault is injected at
 	// least once, however short it is.
 	Duration time.Duration
+
+	// Grants is the least number of grants to go on for.
+	Grants int64
+
+	// Full adds hundreds of callers that do not pause between acquires.
+	Full bool
+
+	// Calm is how long a Full run goes before its first fault. P11 is judged
+	// during that time, since no fault can then explain a failure.
+	Calm time.Duration
+
+	// FirstRelease, if set, is the program from [BuildFirstRelease]. Some client
+	// processes then run that, as in a rolling deploy.
+	FirstRelease string
 
 	// Slack is what a busy machine may add to the time that a store has to
 	// recover from a fault.
@@ -62,6 +80,11 @@ type Result struct {
 	history.Report
 	Config  Config
 	Elapsed time.Duration
+	Tally   client.Tally
+
+	// Unsafe is set if the deployment is documented to break promises under
+	// some of its faults.
+	Unsafe bool
 
 	// Dir holds the history, its timeline and the servers' logs. The caller
 	// removes it.
@@ -78,58 +101,95 @@ func (r Result) Err() error {
 	for _, v := range r.Violations[:min(shown, len(r.Violations))] {
 		fmt.Fprintf(&text, "\n  %s", v)
 	}
-	only := ""
-	if len(r.Config.Faults) > 0 {
-		only = "-faults " + strings.Join(r.Config.Faults, ",") + " "
-	}
-	return fmt.Errorf("%s, seed %d: %d violations%s\ntimeline: %s\nrepeat with: scripts/torture -seed %[2]d -duration %[6]v %[7]s%[1]s",
-		r.Config.Store, r.Config.Seed, len(r.Violations), &text, filepath.Join(r.Dir, timelineFile), r.Config.Duration, only)
+	return fmt.Errorf("%s, seed %d: %d violations%s\ntimeline: %s\nrepeat with: scripts/torture %s",
+		r.Config.Store, r.Config.Seed, r.ViolationCount, &text, filepath.Join(r.Dir, timelineFile), r.Config.arguments())
 }
 
-const timelineFile = "timeline.txt"
+// arguments returns the command line that repeats a run.
+func (c Config) arguments() string {
+	args := fmt.Sprintf("-seed %d -duration %v", c.Seed, c.Duration)
+	if c.Grants > 0 {
+		args += fmt.Sprint(" -grants ", c.Grants)
+	}
+	if c.Full {
+		args += " -full"
+	}
+	if c.FirstRelease != "" {
+		args += " -first-release"
+	}
+	if len(c.Faults) > 0 {
+		args += " -faults " + strings.Join(c.Faults, ",")
+	}
+	return args + " " + c.Store
+}
 
 // run is a run in progress. One goroutine drives it, and its peers serve the
 // clients' calls on others.
 type run struct {
 	Config
 	deployment
-	t       testserver.T
-	dir     string
-	log     *history.Recorder
+	t     testserver.T
+	dir   string
+	peers []*peer
+
+	// A fault is recorded after its end, with the time of its start. Faults have
+	// a part of the history to themselves, so that each part is in order of time.
+	log, faultLog *history.Recorder
+
 	counter fencedCounter
-	peers   []*peer
-	grants  atomic.Int64
+	writing sync.Mutex
+	visits  atomic.Int64 // to the counter
 
 	mu     sync.Mutex
-	stage  Stage
+	stage  client.Stage
+	tally  client.Tally
 	wanted map[string]history.Time // names that await an exclusive grant, and since when
 }
 
 // Run starts a store's servers, tortures them and checks the history. The
-// clients are copies of this program, which must call [ServeAsClient] first.
+// clients are copies of this program, which must call [client.Serve] first.
 // If ctx ends, it judges what has happened so far.
 func Run(ctx context.Context, t testserver.T, cfg Config) Result {
 	t.Helper()
-	r := &run{Config: cfg, t: t, deployment: deploy(t, cfg.Store)}
+	r := setUp(t, cfg)
 	deck := r.deck()
+	r.warmUp()
+
+	start := time.Now()
+	r.playCalm()
+	rules := history.Rules{Excuses: r.excuses, CrowdGap: r.Slack, MinGrants: grantsPerBout * r.playAll(ctx, deck)}
+	elapsed := time.Since(start)
+	r.windDown()
+	r.checkTally()
+	for _, f := range deck {
+		rules.Faults = append(rules.Faults, f.name)
+	}
+	return Result{Report: r.judge(rules), Config: cfg, Elapsed: elapsed, Tally: r.tallied(), Unsafe: len(r.excuses) > 0, Dir: r.dir}
+}
+
+func setUp(t testserver.T, cfg Config) *run {
+	t.Helper()
+	r := &run{Config: cfg, t: t, deployment: deploy(t, cfg.Store)}
+	if r.load = cmp.Or(r.load, fullLoad); !cfg.Full {
+		r.load = client.Load{}
+	}
 	var err error
 	r.dir, err = os.MkdirTemp("", fmt.Sprintf("baton-torture-%s-%d-", cfg.Store, cfg.Seed))
 	r.must(err)
 	r.log, err = history.NewRecorder(r.dir, "runner")
 	r.must(err)
+	r.faultLog, err = history.NewRecorder(r.dir, "faults")
+	r.must(err)
 	for i := range clients {
 		r.peers = append(r.peers, r.startPeer(i))
 	}
-	r.warmUp()
+	return r
+}
 
-	start := time.Now()
-	rules := history.Rules{Excuses: r.excuses, MinGrants: grantsPerBout * r.playAll(ctx, deck)}
-	elapsed := time.Since(start)
-	r.windDown()
-	for _, f := range deck {
-		rules.Faults = append(rules.Faults, f.name)
-	}
-	return Result{Report: r.judge(rules), Config: cfg, Elapsed: elapsed, Dir: r.dir}
+func (r *run) tallied() client.Tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tally
 }
 
 func (r *run) must(err error) {
@@ -167,49 +227,35 @@ func (r *run) windDown() {
 	time.Sleep(since.Add(ttl).Sub(history.Now()))
 	r.want(history.Now())
 	await(r.recovery(), func() bool { return len(r.orders().Wanted) == 0 })
-	r.advance(idle)
+	r.advance(client.Idle)
+	r.advance(client.Swept)
 
 	var residue []string
 	var err error
-	await(r.recovery()+reconnect, func() bool {
+	await(r.recovery()+reconnect+r.cleanUp, func() bool {
 		residue, err = r.residue()
 		return err == nil && len(residue) == 0
 	})
 	r.must(err)
 	for _, text := range residue {
-		r.log.Record(history.Event{Kind: history.Residue, At: history.Now(), Text: text})
+		r.log.Record(history.Event{Kind: history.Residue, Text: text})
 	}
-	r.advance(closed)
+	r.advance(client.Closed)
 	for _, p := range r.peers {
 		p.close()
 	}
 }
 
 // advance has the clients go on to a stage, and waits for them.
-func (r *run) advance(stage Stage) {
+func (r *run) advance(stage client.Stage) {
 	r.mu.Lock()
 	r.stage = stage
 	r.mu.Unlock()
 	for _, p := range r.peers {
 		if !await(time.Minute, func() bool { return p.reached(stage) }) {
-			r.log.Record(history.Event{Kind: history.Misreport, At: history.Now(), Client: p.name(), Text: "a call hangs"})
+			r.log.Record(history.Event{Kind: history.Misreport, Client: p.name(), Text: "a call hangs"})
 		}
 	}
-}
-
-func (r *run) judge(rules history.Rules) history.Report {
-	r.must(r.log.Close())
-	var events []history.Event
-	r.must(history.Replay(r.dir, func(e history.Event) { events = append(events, e) }))
-	slices.SortStableFunc(events, func(a, b history.Event) int { return int(a.At - b.At) })
-	report := history.Check(events, rules)
-	timeline, err := os.Create(filepath.Join(r.dir, timelineFile))
-	r.must(err)
-	r.must(errors.Join(history.WriteTimeline(timeline, events, report), timeline.Close()))
-	for i, server := range r.servers {
-		r.must(os.WriteFile(filepath.Join(r.dir, fmt.Sprintf("server%d.log", i)), []byte(server.Log()), 0o644))
-	}
-	return report
 }
 
 // await reports whether done becomes true within the limit.

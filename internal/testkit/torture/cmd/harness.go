@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 )
 
 // harness stands in for a test, so that a run can start servers as tests do.
@@ -24,7 +25,15 @@ func (h *harness) Logf(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "%s: %s\n", h.store, fmt.Sprintf(format, args...))
 }
 
-// Fatalf ends the run's goroutine, which must have deferred end.
+// do calls f on a goroutine that Fatalf can end, and reports whether f got to its end.
+func (h *harness) do(f func()) bool {
+	var wg sync.WaitGroup
+	wg.Go(f)
+	wg.Wait()
+	return !h.failed
+}
+
+// Fatalf ends the function that was given to do.
 func (h *harness) Fatalf(format string, args ...any) {
 	h.Logf(format, args...)
 	h.failed = true

@@ -6,6 +6,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -13,7 +14,6 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,97 +21,133 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/baton/baton/internal/testkit/torture"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 const usage = `usage: scripts/torture [flags] all | STORE...
 
 Runs client processes against servers on loopback while it injects faults, and
-checks what they saw. It exits with 1 if a run fails.
+checks what they saw. It prints tables in Markdown, and exits with 1 if a run fails.
 
 stores: %s
 
 `
 
-const columns = "%-14s %7v %7v %6v %5v %8v %6v %9v %8v %10v\n"
-
 func main() {
 	logging.Disable() // go-redis would report each server that a fault took down
-	torture.ServeAsClient(nil)
+	client.Serve(nil)
 
-	var cfg torture.Config
-	flag.Uint64Var(&cfg.Seed, "seed", 0, "seed of the faults and the load (default random)")
-	flag.DurationVar(&cfg.Duration, "duration", time.Minute, "least time for each store; every fault is injected at least once")
-	flag.DurationVar(&cfg.Slack, "slack", 2*time.Second, "what a busy machine may add to the time to recover")
+	opts := parse()
+	if !opts.runAll() {
+		os.Exit(1)
+	}
+}
+
+type options struct {
+	torture.Config
+	stores             []string
+	parallel           uint
+	keep, firstRelease bool
+}
+
+// parse reads the command line, and exits if it is wrong.
+func parse() (o options) {
+	flag.Uint64Var(&o.Seed, "seed", 0, "seed of the faults and the load (default random)")
+	flag.DurationVar(&o.Duration, "duration", time.Minute, "least time for each store; every fault is injected at least once")
+	flag.Int64Var(&o.Grants, "grants", 0, "go on until each store has made this many grants")
+	flag.BoolVar(&o.Full, "full", false, "add hundreds of callers that never pause, on many names and on one crowded name")
+	flag.DurationVar(&o.Calm, "calm", 10*time.Second, "with -full, the time before the first fault, in which the crowd must cost nothing else")
+	flag.BoolVar(&o.firstRelease, "first-release", false, "build some clients from the first release, as in a rolling deploy")
+	flag.DurationVar(&o.Slack, "slack", 2*time.Second, "what a busy machine may add to the time to recover")
 	flag.Func("faults", "inject only these faults, with commas between them", func(list string) error {
-		cfg.Faults = strings.Split(list, ",")
+		o.Faults = strings.Split(list, ",")
 		return nil
 	})
-	parallel := flag.Uint("parallel", 4, "how many stores run side by side")
-	keep := flag.Bool("keep", false, "keep the timelines of runs that pass too")
+	flag.UintVar(&o.parallel, "parallel", 0, "how many stores run side by side (default 4, or 1 with -full)")
+	flag.BoolVar(&o.keep, "keep", false, "keep the histories of runs that pass too")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, usage, strings.Join(torture.Stores(), " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	stores := flag.Args()
-	if slices.Equal(stores, []string{"all"}) {
-		stores = torture.Stores()
-	}
-	for _, store := range stores {
-		if !slices.Contains(torture.Stores(), store) {
-			fmt.Fprintf(os.Stderr, "%q is not a store; flags come first\n", store)
-			stores = nil
-		}
-	}
-	if len(stores) == 0 || *parallel == 0 {
+	if err := o.choose(flag.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		flag.Usage()
 		os.Exit(2)
 	}
-	cfg.Seed = cmp.Or(cfg.Seed, 1+rand.Uint64N(1e9))
-	if !runAll(cfg, stores, int(*parallel), *keep) {
-		os.Exit(1)
+	if o.Full {
+		o.parallel = cmp.Or(o.parallel, 1)
 	}
+	o.Seed, o.parallel = cmp.Or(o.Seed, 1+rand.Uint64N(1e9)), cmp.Or(o.parallel, 4)
+	return o
 }
 
-// runAll prints a row for each store as it ends, and reports whether all passed.
-func runAll(cfg torture.Config, stores []string, parallel int, keep bool) bool {
+func (o *options) choose(args []string) error {
+	usable := slices.DeleteFunc(torture.Stores(), func(store string) bool { return o.firstRelease && store == torture.Kubernetes })
+	if o.stores = args; slices.Equal(args, []string{"all"}) {
+		o.stores = usable
+	}
+	for _, store := range o.stores {
+		if !slices.Contains(torture.Stores(), store) {
+			return fmt.Errorf("%q is not a store; flags come first", store)
+		}
+		if !slices.Contains(usable, store) {
+			return fmt.Errorf("the first release has no store %q", store)
+		}
+	}
+	if len(o.stores) == 0 {
+		return errors.New("name a store, or all")
+	}
+	return nil
+}
+
+// runAll runs each store, prints the tables, and reports whether all passed.
+func (o options) runAll() bool {
 	// The first interrupt lets each run remove its servers' files; a second kills.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	fmt.Printf("seed %d\n", cfg.Seed)
-	fmt.Printf(columns, "store", "time", "grants", "faults", "lost", "refused", "ticks", "recovery", "excused", "violations")
+	builder := &harness{store: "first release"}
+	defer builder.end()
+	if o.firstRelease && !builder.do(func() { o.FirstRelease = torture.BuildFirstRelease(builder) }) {
+		return false
+	}
+	fmt.Fprintf(os.Stderr, "seed %d\n", o.Seed)
+	results := make([]*torture.Result, len(o.stores))
 	var runs errgroup.Group
-	var passes atomic.Int64
-	runs.SetLimit(parallel)
-	for _, store := range stores {
-		cfg := cfg
-		cfg.Store = store
+	runs.SetLimit(int(o.parallel))
+	for i, store := range o.stores {
 		runs.Go(func() error {
-			t := &harness{store: store}
-			defer t.end()
-			if ctx.Err() == nil && report(torture.Run(ctx, t, cfg), keep) {
-				passes.Add(1)
+			if ctx.Err() == nil {
+				results[i] = o.run(ctx, store)
 			}
 			return nil
 		})
 	}
 	_ = runs.Wait() // each has printed its own failure
-	return ctx.Err() == nil && int(passes.Load()) == len(stores)
+	printTables(os.Stdout, results)
+	return ctx.Err() == nil && !slices.ContainsFunc(results, func(r *torture.Result) bool { return r == nil || r.Err() != nil })
 }
 
-func report(r torture.Result, keep bool) (passed bool) {
-	fmt.Printf(columns, r.Config.Store, r.Elapsed.Round(time.Second), r.Grants, r.Faults, r.Lost, r.Refused, r.Ticks,
-		r.Recovery.Round(100*time.Millisecond), len(r.Excused), len(r.Violations))
+// run returns nil if the store's run could not be carried out.
+func (o options) run(ctx context.Context, store string) *torture.Result {
+	t := &harness{store: store}
+	defer t.end()
+	o.Store = store
+	var r torture.Result
+	if !t.do(func() { r = torture.Run(ctx, t, o.Config) }) {
+		return nil
+	}
+	t.Logf("%s grants under %d faults in %v, with %s batches, %s handles resumed and %s records of runs read", grouped(r.Grants), r.Faults,
+		r.Elapsed.Round(time.Second), grouped(r.Tally.Batches), grouped(r.Tally.Resumed), grouped(r.Tally.Records))
 	switch err := r.Err(); {
 	case err != nil:
 		fmt.Fprintln(os.Stderr, err)
-		return false
-	case keep:
-		fmt.Fprintln(os.Stderr, "kept", r.Dir)
+	case o.keep:
+		t.Logf("kept %s", r.Dir)
 	default:
 		_ = os.RemoveAll(r.Dir) // it is in the temporary folder anyway
 	}
-	return true
+	return &r
 }
