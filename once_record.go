@@ -102,7 +102,7 @@ func (r *activeRun) record() {
 		return
 	}
 	lost := errors.Is(l.Err(), ErrLost)
-	if !lost && !r.refused {
+	if !lost && !r.refused && !errors.Is(r.err, runlog.ErrDied) {
 		entry := r.entry(runlog.Succeeded)
 		if r.err != nil {
 			entry.Outcome, entry.Error = runlog.Failed, r.err.Error()

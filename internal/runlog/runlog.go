@@ -27,6 +27,10 @@ const (
 // ErrNewer is the error of a log that a later release wrote in another format.
 var ErrNewer = errors.New("its runs were recorded by a newer release of Baton; upgrade this client")
 
+// ErrDied is for a job's function that stands for work in another process, as the
+// gateway's does. If its error matches this, the run is recorded as having died.
+var ErrDied = errors.New("the runner fell silent")
+
 // The outcomes of a run.
 const (
 	Running   = "running"
