@@ -6,6 +6,8 @@
 //	baton.wait.duration     histogram  seconds until an acquire ended, by baton.outcome
 //	baton.hold.duration     histogram  seconds that a lease lasted, by baton.outcome
 //	baton.leases            up-down    leases that are live
+//	baton.waiters           up-down    acquires that are waiting for their turn
+//	baton.runs              counter    runs of Once, by baton.outcome: succeeded or failed
 //	baton.busy              counter    acquires that ended because the name was taken
 //	baton.lost              counter    leases that ended early
 //	baton.renewal.failures  counter    renewals that failed or hung
@@ -66,28 +68,44 @@ func Instrument(opts ...Option) baton.Option {
 	if err := r.makeInstruments(c.meters.Meter(scope)); err != nil {
 		otel.Handle(err)
 	}
+	if c.label == nil {
+		r.startAtZero(context.Background(), metric.WithAttributes())
+	}
 	return baton.WithObserver(r.observe)
 }
 
 type recorder struct {
-	tracer               trace.Tracer
-	label                func(string) string
-	wait, hold           metric.Float64Histogram
-	leases               metric.Int64UpDownCounter
-	busy, lost, failures metric.Int64Counter
+	tracer                     trace.Tracer
+	label                      func(string) string
+	wait, hold                 metric.Float64Histogram
+	leases, waiters            metric.Int64UpDownCounter
+	busy, lost, failures, runs metric.Int64Counter
 }
 
 func (r *recorder) makeInstruments(m metric.Meter) error {
 	seconds := metric.WithUnit("s")
 	buckets := metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 3600)
-	var errs [6]error
+	var errs [8]error
 	r.wait, errs[0] = m.Float64Histogram("baton.wait.duration", seconds, buckets, metric.WithDescription("Time until an acquire ended."))
 	r.hold, errs[1] = m.Float64Histogram("baton.hold.duration", seconds, buckets, metric.WithDescription("Time that a lease lasted."))
 	r.leases, errs[2] = m.Int64UpDownCounter("baton.leases", metric.WithUnit("{lease}"), metric.WithDescription("Leases that are live."))
 	r.busy, errs[3] = m.Int64Counter("baton.busy", metric.WithUnit("{acquire}"), metric.WithDescription("Acquires that ended because the name was taken."))
 	r.lost, errs[4] = m.Int64Counter("baton.lost", metric.WithUnit("{lease}"), metric.WithDescription("Leases that ended early."))
 	r.failures, errs[5] = m.Int64Counter("baton.renewal.failures", metric.WithUnit("{renewal}"), metric.WithDescription("Renewals that failed or hung."))
+	r.waiters, errs[6] = m.Int64UpDownCounter("baton.waiters", metric.WithUnit("{acquire}"), metric.WithDescription("Acquires that are waiting for their turn."))
+	r.runs, errs[7] = m.Int64Counter("baton.runs", metric.WithUnit("{run}"), metric.WithDescription("Runs of jobs that have ended."))
 	return errors.Join(errs[:]...)
+}
+
+// startAtZero creates the series that alerts watch. A counter that first appears
+// with the value 1 shows no increase, so its first event would raise no alert.
+func (r *recorder) startAtZero(ctx context.Context, named metric.MeasurementOption) {
+	r.lost.Add(ctx, 0, named)
+	r.runs.Add(ctx, 0, named, withOutcome("failed"))
+}
+
+func withOutcome(outcome string) metric.MeasurementOption {
+	return metric.WithAttributes(attribute.String("baton.outcome", outcome))
 }
 
 func (r *recorder) observe(e baton.Event) {
@@ -98,13 +116,14 @@ func (r *recorder) observe(e baton.Event) {
 	ctx, named := context.WithoutCancel(e.Context), metric.WithAttributes(labels...)
 	outcome := outcomeOf(e)
 	ended := func(span string, histogram metric.Float64Histogram) {
-		histogram.Record(ctx, e.Elapsed.Seconds(), named, metric.WithAttributes(attribute.String("baton.outcome", outcome)))
+		histogram.Record(ctx, e.Elapsed.Seconds(), named, withOutcome(outcome))
 		r.span(span, outcome, e)
 	}
 	switch e.Kind {
 	case baton.EventAcquired:
 		ended("baton.acquire", r.wait)
 		r.leases.Add(ctx, 1, named)
+		r.startAtZero(ctx, named) // the label may be new, or the global provider set only lately
 	case baton.EventGaveUp:
 		ended("baton.acquire", r.wait)
 	case baton.EventReleased, baton.EventLost:
@@ -112,6 +131,11 @@ func (r *recorder) observe(e baton.Event) {
 		r.leases.Add(ctx, -1, named)
 	case baton.EventRenewFailed:
 		r.failures.Add(ctx, 1, named)
+	case baton.EventRan:
+		r.runs.Add(ctx, 1, named, withOutcome(outcome))
+	}
+	if change := waitersChange(e); change != 0 {
+		r.waiters.Add(ctx, change, named)
 	}
 	switch outcome {
 	case "busy":
@@ -121,8 +145,23 @@ func (r *recorder) observe(e baton.Event) {
 	}
 }
 
+// waitersChange counts an acquire once, however often it reports that it waits.
+func waitersChange(e baton.Event) int64 {
+	switch {
+	case e.Kind == baton.EventWaiting && !e.Waited:
+		return 1
+	case e.Waited && (e.Kind == baton.EventAcquired || e.Kind == baton.EventGaveUp):
+		return -1
+	}
+	return 0
+}
+
 func outcomeOf(e baton.Event) string {
 	switch {
+	case e.Kind == baton.EventRan && e.Err == nil:
+		return "succeeded"
+	case e.Kind == baton.EventRan:
+		return "failed"
 	case e.Kind != baton.EventGaveUp:
 		return string(e.Kind)
 	case e.Err == nil:

@@ -2,6 +2,7 @@ package batonotel_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/batonotel"
+	"github.com/baton/baton/batontest"
 	"github.com/baton/baton/internal/testkit/faultdriver"
 	"github.com/baton/baton/store/memstore"
 )
@@ -54,6 +56,11 @@ func story(t *testing.T, opts ...batonotel.Option) (spans, metrics []string) {
 			t.Errorf("span %s is not under the caller's", s.Name())
 		}
 	}
+	return spans, collect(t, reader)
+}
+
+// collect returns the metrics, one line each, in order.
+func collect(t *testing.T, reader metric.Reader) (metrics []string) {
 	var collected metricdata.ResourceMetrics
 	if err := reader.Collect(t.Context(), &collected); err != nil {
 		t.Fatal(err)
@@ -71,7 +78,7 @@ func story(t *testing.T, opts ...batonotel.Option) (spans, metrics []string) {
 		}
 	}
 	slices.Sort(metrics)
-	return spans, metrics
+	return metrics
 }
 
 func encode(set attribute.Set) string { return set.Encoded(attribute.DefaultEncoder()) }
@@ -90,8 +97,10 @@ baton.hold.duration{baton.outcome=released} 1 in 2s
 baton.leases{} 0
 baton.lost{} 1
 baton.renewal.failures{} 4
+baton.runs{baton.outcome=failed} 0
 baton.wait.duration{baton.outcome=acquired} 2 in 0s
-baton.wait.duration{baton.outcome=busy} 1 in 2s`; got != want {
+baton.wait.duration{baton.outcome=busy} 1 in 2s
+baton.waiters{} 0`; got != want {
 			t.Errorf("got\n%s\nwant\n%s", got, want)
 		}
 	})
@@ -105,6 +114,61 @@ func TestNameLabelIsOnEveryMetric(t *testing.T) {
 				t.Errorf("the metric is %s", line)
 			}
 		}
+	})
+}
+
+// measured returns a client of a new store, and a function that fails the test
+// unless the metrics have each of the lines.
+func measured(t *testing.T, opts ...batonotel.Option) (*batontest.Store, *baton.Client, func(lines ...string)) {
+	store, reader := batontest.New(t), metric.NewManualReader()
+	opts = append(opts, batonotel.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(reader))))
+	return store, store.Client(batonotel.Instrument(opts...)), func(lines ...string) {
+		t.Helper()
+		synctest.Wait()
+		for _, line := range lines {
+			if metrics := collect(t, reader); !slices.Contains(metrics, line) {
+				t.Errorf("the metrics lack %q:\n%s", line, strings.Join(metrics, "\n"))
+			}
+		}
+	}
+}
+
+func TestCountersForAlertsStartAtZero(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, _, want := measured(t)
+		want("baton.lost{} 0", "baton.runs{baton.outcome=failed} 0")
+
+		_, locks, want := measured(t, batonotel.WithNameLabel(strings.ToUpper))
+		_, _ = locks.Mutex("a").Acquire(t.Context())
+		want("baton.lost{baton.name=A} 0")
+	})
+}
+
+func TestWaitersAreCountedWhileTheyWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, locks, want := measured(t)
+		release := store.Hold("a")
+		for _, wait := range []time.Duration{0, time.Second, time.Hour} {
+			go func() { _, _ = locks.Mutex("a", baton.WithWait(wait)).Acquire(t.Context()) }()
+		}
+		want("baton.waiters{} 2")
+		time.Sleep(time.Minute)
+		want("baton.waiters{} 1")
+		release()
+		want("baton.waiters{} 0", "baton.leases{} 1")
+	})
+}
+
+func TestRunsAreCountedByOutcome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, locks, want := measured(t)
+		for _, result := range []error{nil, errors.New("disk full"), nil} {
+			time.Sleep(time.Minute)
+			for range 2 { // the second call skips the tick
+				_, _ = locks.Once(t.Context(), "a", time.Now(), func(context.Context, *baton.Lease) error { return result })
+			}
+		}
+		want("baton.runs{baton.outcome=succeeded} 2", "baton.runs{baton.outcome=failed} 1")
 	})
 }
 
