@@ -8,11 +8,25 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // a container often has no zone files
+	"unicode/utf8"
 
 	"github.com/robfig/cron/v3"
 
 	"github.com/baton/baton/internal/seam"
 )
+
+// The positions of a schedule's fields, when it has all six.
+const (
+	second = iota
+	minute
+	hour
+	dayOfMonth
+	month
+	dayOfWeek
+)
+
+// longestQuote is how many characters of a bad input an error repeats.
+const longestQuote = 100
 
 var (
 	fieldNames = []string{"second", "minute", "hour", "day of month", "month", "day of week"}
@@ -28,15 +42,18 @@ var (
 //   - @hourly, @daily, @midnight, @weekly, @monthly, @yearly or @annually
 //   - @every and a duration, such as "@every 90s", counted from the Unix epoch
 //
+// Six fields that end with a year, as on AWS, are refused. For a spec that is
+// valid and probably a mistake, see [Schedule.Warnings].
+//
 // The zone is an IANA name such as "Europe/Paris", or empty for UTC.
 func Parse(spec, zone string) (*Schedule, error) {
 	location, err := time.LoadLocation(zone)
 	if err != nil || zone == "Local" { // hosts need not agree on what is local
-		return nil, seam.Invalidf("unknown time zone %q; use a name such as UTC or Europe/Paris", zone)
+		return nil, seam.Invalidf("unknown time zone %s; use a name such as UTC or Europe/Paris", quote(zone))
 	}
 	s := &Schedule{zone: location}
 	if err := s.parse(strings.Fields(spec)); err != nil {
-		return nil, seam.Invalidf("schedule %q: %w", spec, err)
+		return nil, seam.Invalidf("schedule %s: %w", quote(spec), err)
 	}
 	return s, nil
 }
@@ -45,6 +62,8 @@ func (s *Schedule) parse(words []string) (err error) {
 	switch first := strings.ToLower(strings.Join(words[:min(1, len(words))], "")); {
 	case strings.Contains(first, "tz="):
 		return errors.New("give the time zone apart from the schedule")
+	case strings.HasPrefix(first, "cron("), strings.HasPrefix(first, "rate("):
+		return errors.New("this is AWS's form; for cron(...) write its first five fields alone, and for rate(5 minutes) write @every 5m")
 	case first == "@every":
 		s.period, err = time.ParseDuration(strings.Join(words[1:], " "))
 		if err != nil || s.period <= 0 || s.period%time.Millisecond != 0 {
@@ -57,45 +76,58 @@ func (s *Schedule) parse(words []string) (err error) {
 		}
 		return nil
 	}
-	if s.fields, err = parseFields(words); err != nil {
+	fields, err := withSeconds(words)
+	if err != nil {
 		return err
 	}
+	if s.fields, err = parseFields(fields); err != nil {
+		if len(words) == len(fields) {
+			err = fmt.Errorf("%w; six fields start with seconds", err)
+		}
+		return err
+	}
+	s.warnings = likelyMistakes(fields)
 	if s.firstMatch(time.Unix(0, 0).UTC()).IsZero() {
 		return errors.New("it never fires: none of its months has that day of month")
 	}
 	return nil
 }
 
-func parseFields(fields []string) (*cron.SpecSchedule, error) {
+// withSeconds returns all six fields of a schedule that has five or six.
+func withSeconds(fields []string) ([]string, error) {
 	switch len(fields) {
 	case 5:
-		fields = slices.Insert(fields, 0, "0")
+		return append([]string{"0"}, fields...), nil
 	case 6:
-	default:
-		return nil, fmt.Errorf("it needs 5 fields (%s), or 6 with seconds first, and has %d",
-			strings.Join(fieldNames[1:], ", "), len(fields))
+		return fields, refuseYearField(fields)
 	}
+	return nil, fmt.Errorf("it needs 5 fields (%s), or 6 with seconds first, and has %d",
+		strings.Join(fieldNames[minute:], ", "), len(fields))
+}
+
+func parseFields(fields []string) (*cron.SpecSchedule, error) {
 	// The parser does not say which field it refuses, so they are added one by one.
-	sofar := slices.Repeat([]string{"*"}, len(fields))
+	soFar := slices.Repeat([]string{"*"}, len(fields))
 	var parsed *cron.SpecSchedule
 	for i, field := range fields {
-		sofar[i] = field
-		if i == len(fields)-1 {
-			sofar[i] = sundayAsZero(field)
+		soFar[i] = field
+		if i == dayOfWeek {
+			soFar[i] = sundayAsZero(field)
 		}
 		var err error
-		if parsed, err = parseSpec(strings.Join(sofar, " ")); err == nil && strings.Trim(field, ",") == "" {
+		if parsed, err = parseSpec(strings.Join(soFar, " ")); err == nil && strings.Trim(field, ",") == "" {
 			err = errors.New("the list is empty")
 		}
 		if err != nil {
 			cause, _, _ := strings.Cut(err.Error(), ": strconv.")
-			return nil, fmt.Errorf("the %s field %q: %s", fieldNames[i], field, cause)
+			return nil, fmt.Errorf("the %s field %s: %.*s", fieldNames[i], quote(field), longestQuote, cause)
 		}
 	}
 	return parsed, nil
 }
 
-// parseSpec must not be given @every, nor a time zone.
+// parseSpec reads six fields, or a word such as @daily. It must not be given
+// @every or a time zone.
 func parseSpec(spec string) (*cron.SpecSchedule, error) {
 	const all = cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor
 	parsed, err := cron.NewParser(all).Parse(spec)
@@ -105,8 +137,8 @@ func parseSpec(spec string) (*cron.SpecSchedule, error) {
 	return parsed.(*cron.SpecSchedule), nil
 }
 
-// sundayAsZero spells out the days of each item that ends on day 7. Crontabs
-// take Sunday as the end of a week, and the parser only as its start.
+// sundayAsZero rewrites each range of a day of week field that ends on day 7 as
+// a list of days. Crontabs take both 0 and 7 for Sunday, and the parser only 0.
 func sundayAsZero(field string) string {
 	var items []string
 	for item := range strings.SplitSeq(strings.ToLower(field), ",") {
@@ -130,4 +162,12 @@ func sundayAsZero(field string) string {
 		}
 	}
 	return strings.Join(items, ",")
+}
+
+// quote quotes the start of an input, which may be of any length.
+func quote(text string) string {
+	if utf8.RuneCountInString(text) > longestQuote {
+		return fmt.Sprintf("%.*q...", longestQuote, text)
+	}
+	return strconv.Quote(text)
 }

@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// fleet is several machines with one store. A bubble's clock starts at
+// fleet is several machines with one store. The clock of synctest starts at
 // midnight UTC on 1 January 2000.
 type fleet struct {
 	t     *testing.T
@@ -33,7 +33,7 @@ type fleet struct {
 	log  strings.Builder
 }
 
-// flaky is a driver whose steps fail while its fleet's store is down.
+// flaky is a driver whose steps and reads of jobs fail while its fleet's store is down.
 type flaky struct {
 	seam.Driver
 	down *atomic.Bool
@@ -45,6 +45,13 @@ func (d flaky) Submit(step *seam.Step) {
 		return
 	}
 	d.Driver.Submit(step)
+}
+
+func (d flaky) ReadJob(ctx context.Context, name string) (seam.Job, error) {
+	if d.down.Load() {
+		return seam.Job{}, errors.New("connection refused")
+	}
+	return d.Driver.ReadJob(ctx, name)
 }
 
 func inFleet(t *testing.T, test func(*testing.T, *fleet)) {
@@ -223,6 +230,7 @@ func TestBadJobIsRefusedBeforeItsFirstTick(t *testing.T) {
 	for name, spoil := range map[string]func(*batoncron.Job){
 		"name":          func(j *batoncron.Job) { j.Name = "" },
 		"option":        func(j *batoncron.Job) { j.Options = []baton.Option{baton.WithWeight(2)} },
+		"retry":         func(j *batoncron.Job) { j.Retry = -1 },
 		"no func":       func(j *batoncron.Job) { j.Func = nil },
 		"no schedule":   func(j *batoncron.Job) { j.Schedule = nil },
 		"zero schedule": func(j *batoncron.Job) { j.Schedule = new(batoncron.Schedule) },
@@ -235,4 +243,182 @@ func TestBadJobIsRefusedBeforeItsFirstTick(t *testing.T) {
 			}
 		})
 	}
+}
+
+// record returns what the store knows of the fleet's job.
+func (f *fleet) record() baton.Job {
+	f.t.Helper()
+	job, err := f.client().Job(f.t.Context(), "job")
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return job
+}
+
+func TestRunRecordsItsOutcomeAndTheNextTick(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		f.run(2, 90*time.Second, f.job("* * * * *", "", failFirst))
+		job := f.record()
+		if job.State != baton.JobFailed || job.Runs[0].Error != "disk full" || !job.NextTick.Equal(at(t, "2000-01-01T00:02:00Z")) {
+			t.Errorf("the record is %+v", job)
+		}
+	})
+}
+
+func TestRetriesPauseLongerEachTimeUnderOneLease(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		var calls []string
+		tokens := map[int64]bool{}
+		job := f.job("@hourly", "", succeed)
+		job.Retry = 8
+		job.Func = func(_ context.Context, lease *baton.Lease, tick time.Time) error {
+			calls, tokens[lease.Token()] = append(calls, time.Since(tick).Truncate(time.Second).String()), true
+			return errors.New("disk full")
+		}
+		f.run(2, 90*time.Minute, job)
+		if got := strings.Join(calls, " "); got != "0s 1s 3s 7s 15s 31s 1m3s 2m3s 3m3s" || len(tokens) != 1 {
+			t.Errorf("called at %s, with the tokens %v", got, tokens)
+		}
+		if record := f.record(); len(record.Runs) != 1 || record.State != baton.JobFailed {
+			t.Errorf("the record is %+v", record)
+		}
+	})
+}
+
+func TestRetriesEndWithASuccess(t *testing.T) {
+	inFleet(t, func(_ *testing.T, f *fleet) {
+		job := f.job("* * * * *", "", failFirst)
+		job.Retry = 5
+		f.run(2, 110*time.Second, job)
+		f.expect("00:01UTC 00:01UTC", "attempt failed; retrying", "tick done")
+	})
+}
+
+func TestRetriesEndWithTheContextOrTheLease(t *testing.T) {
+	for _, c := range []struct{ lasts, maxHold time.Duration }{{65 * time.Second, time.Hour}, {110 * time.Second, 5 * time.Second}} {
+		inFleet(t, func(_ *testing.T, f *fleet) {
+			job := f.job("* * * * *", "", func(int) error { return errors.New("disk full") }, baton.WithMaxHold(c.maxHold))
+			job.Retry = 100
+			f.run(1, c.lasts, job)
+			f.expect("00:01UTC 00:01UTC 00:01UTC", "tick failed")
+		})
+	}
+}
+
+func TestMissedTicksAreNamedAndTheLatestCaughtUpOnce(t *testing.T) {
+	const named = "count=4 from=2000-01-01T00:02:00.000Z to=2000-01-01T00:05:00.000Z"
+	for catchUp, runs := range map[bool]string{false: "00:01UTC 00:06UTC", true: "00:01UTC 00:05UTC 00:06UTC"} {
+		inFleet(t, func(_ *testing.T, f *fleet) {
+			job := f.job("* * * * *", "", succeed)
+			job.CatchUp = catchUp
+			f.run(1, 90*time.Second, job) // a job with no mark has nothing to catch up
+			time.Sleep(4 * time.Minute)
+			f.run(3, time.Minute, job)
+			f.expect(runs, named)
+		})
+	}
+}
+
+func TestRestartBetweenTicksMissesNothing(t *testing.T) {
+	inFleet(t, func(t *testing.T, f *fleet) {
+		job := f.job("* * * * *", "", succeed)
+		job.CatchUp = true
+		f.run(1, 70*time.Second, job)
+		f.run(1, 10*time.Second, job)
+		if f.expect("00:01UTC"); strings.Contains(f.log.String(), "missed") {
+			t.Errorf("the log is:\n%s", &f.log)
+		}
+	})
+}
+
+func TestCatchUpWaitsForTheStore(t *testing.T) {
+	inFleet(t, func(_ *testing.T, f *fleet) {
+		job := f.job("@hourly", "", succeed)
+		job.CatchUp = true
+		f.run(1, 119*time.Minute, job)
+
+		// The store is down over a tick, first while Run is going and then when it starts.
+		f.down.Store(true)
+		time.AfterFunc(5*time.Minute, func() { f.down.Store(false) })
+		f.run(2, 10*time.Minute, job)
+		f.expect("01:00UTC 02:00UTC", "catching up")
+		time.Sleep(time.Hour)
+		f.down.Store(true)
+		time.AfterFunc(5*time.Minute, func() { f.down.Store(false) })
+		f.run(2, 10*time.Minute, job)
+		f.expect("01:00UTC 02:00UTC 03:00UTC", "cannot check for missed ticks; retrying")
+	})
+}
+
+func TestCatchUpFollowsALongRun(t *testing.T) {
+	inFleet(t, func(_ *testing.T, f *fleet) {
+		job := f.job("* * * * *", "", func(n int) error {
+			if n == 1 {
+				time.Sleep(150 * time.Second)
+			}
+			return nil
+		})
+		job.CatchUp = true
+		f.run(2, 270*time.Second, job)
+		f.expect("00:01UTC 00:03UTC 00:04UTC")
+	})
+}
+
+func TestLikelyMistakeInTheScheduleIsLogged(t *testing.T) {
+	inFleet(t, func(_ *testing.T, f *fleet) {
+		f.run(1, time.Second, f.job("*/90 * * * *", "", succeed))
+		f.expect("", "@every 90m")
+	})
+}
+
+// trap is a log's writer that calls a function when a tick starts.
+type trap func()
+
+func (spring trap) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "tick started") {
+		spring()
+	}
+	return len(line), nil
+}
+
+func (f *fleet) expectFree() {
+	f.t.Helper()
+	if status, err := f.client().Inspect(f.t.Context(), "job"); err != nil || len(status.Claims) > 0 {
+		f.t.Errorf("the name is left with %+v, %v", status.Claims, err)
+	}
+}
+
+func TestPanicReachesTheCallerAndLeavesNoClaim(t *testing.T) {
+	for name, spoil := range map[string]func(*batoncron.Job){
+		"Func": func(j *batoncron.Job) {
+			j.Retry, j.Func = 3, func(context.Context, *baton.Lease, time.Time) error { panic("boom") }
+		},
+		"Logger": func(j *batoncron.Job) { j.Logger = slog.New(slog.NewTextHandler(trap(func() { panic("boom") }), nil)) },
+	} {
+		inFleet(t, func(t *testing.T, f *fleet) {
+			job := f.job("* * * * *", "", succeed)
+			spoil(&job)
+			ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+			defer cancel()
+			defer func() {
+				if value := recover(); value != "boom" {
+					t.Errorf("%s: recovered %v", name, value)
+				}
+				f.expectFree()
+			}()
+			_ = batoncron.Run(ctx, f.client(), job)
+		})
+	}
+}
+
+func TestBlockedLoggerCostsNoTickAndKeepsNoClaim(t *testing.T) {
+	inFleet(t, func(_ *testing.T, f *fleet) {
+		unblock := make(chan struct{})
+		defer close(unblock)
+		job := f.job("* * * * *", "", succeed)
+		job.Logger = slog.New(slog.NewTextHandler(trap(func() { <-unblock }), nil))
+		f.run(1, 150*time.Second, job)
+		f.expect("00:01UTC 00:02UTC")
+		f.expectFree()
+	})
 }

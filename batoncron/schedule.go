@@ -14,8 +14,8 @@ const (
 	// 29th of February can be eight years away.
 	longestGap = 9 * 366 * day
 
-	everyHour = 1<<24 - 1
-	wildcard  = 1 << 63 // the parser's flag on a field that is * or ?
+	everyHour = 1<<24 - 1 // the bits of an hour field that matches all 24
+	wildcard  = 1 << 63   // the parser's flag on a field that is * or ?
 )
 
 // Schedule is a series of ticks, the same on every machine. It comes from
@@ -26,9 +26,10 @@ const (
 // time of day that it names: a time that occurs twice fires the first time, and
 // times that are skipped fire once, at the moment of the change.
 type Schedule struct {
-	zone   *time.Location
-	period time.Duration      // of @every
-	fields *cron.SpecSchedule // otherwise
+	zone     *time.Location
+	period   time.Duration      // set for @every
+	fields   *cron.SpecSchedule // set for any other schedule
+	warnings []string
 }
 
 // Next returns the first tick after t, in the schedule's zone.
@@ -60,13 +61,13 @@ func (s *Schedule) Latest(t time.Time) time.Time {
 	})))
 }
 
-// firstAtOffset returns what would be the first tick at or after from, if the
-// offset from UTC that the zone has had since start lasted for ever.
+// firstAtOffset returns the first tick at or after from, supposing that the
+// zone keeps its present offset from UTC for ever. That offset began at start.
 func (s *Schedule) firstAtOffset(from, start time.Time) time.Time {
 	reading := wallClock(from)
 	if s.fields.Hour&everyHour != everyHour && !start.IsZero() {
-		// Go on from what the clock read as it was changed: that takes in the
-		// times that it skipped, and leaves out those that it repeats.
+		// Search from the time that the clock showed just as it was changed. That
+		// includes the times that the change skipped, and excludes those that it repeats.
 		changed := wallClock(start.Add(-time.Second)).Add(time.Second)
 		if from.Equal(start) || changed.After(reading) {
 			reading = changed
@@ -105,11 +106,10 @@ func (s *Schedule) firstMatch(t time.Time) time.Time {
 
 // matchesDay follows cron: where both kinds of day are restricted, either will do.
 func (s *Schedule) matchesDay(t time.Time) bool {
-	_, month, date := t.Date()
-	if !has(s.fields.Month, int(month)) {
+	if !has(s.fields.Month, int(t.Month())) {
 		return false
 	}
-	ofMonth, ofWeek := has(s.fields.Dom, date), has(s.fields.Dow, int(t.Weekday()))
+	ofMonth, ofWeek := has(s.fields.Dom, t.Day()), has(s.fields.Dow, int(t.Weekday()))
 	if (s.fields.Dom|s.fields.Dow)&wildcard != 0 {
 		return ofMonth && ofWeek
 	}

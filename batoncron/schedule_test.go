@@ -103,6 +103,11 @@ func TestBadScheduleNamesItsFault(t *testing.T) {
 		{"0 0 * * 1-7/0", "", `day of week field "1-7/0"`},
 		{"0 0 30 2 *", "", "never fires"},
 		{"0 0 31 4,6 *", "", "never fires"},
+		{"0 12 * * ? *", "", "six fields start with seconds"},
+		{"0 12 ? * 2 *", "", "six fields start with seconds"},
+		{"0 12 * * mon 2026", "", "six fields start with seconds"},
+		{"cron(0 12 * * ? *)", "", "first five fields"},
+		{"rate(5 minutes)", "", "@every 5m"},
 		{"@reboot", "", "@hourly"},
 		{"@daily 5", "", "@hourly"},
 		{"@every", "", "period"},
@@ -116,6 +121,34 @@ func TestBadScheduleNamesItsFault(t *testing.T) {
 		_, err := batoncron.Parse(c.spec, c.zone)
 		if !errors.Is(err, baton.ErrInvalid) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("Parse(%q, %q) = %v, want ErrInvalid with %q", c.spec, c.zone, err, c.want)
+		}
+	}
+}
+
+func TestErrorDoesNotRepeatAHugeInput(t *testing.T) {
+	huge := strings.Repeat("9", 1<<20)
+	for _, c := range [][2]string{{huge, ""}, {huge + " * * * *", ""}, {"0 0 * * x" + huge, ""}, {"@every " + huge, ""}, {"@daily", huge}} {
+		if _, err := batoncron.Parse(c[0], c[1]); !errors.Is(err, baton.ErrInvalid) || len(err.Error()) > 500 {
+			t.Errorf("Parse(%.20q, %.20q) = %.600v", c[0], c[1], err)
+		}
+	}
+}
+
+func TestLikelyMistakeIsValidWithAWarning(t *testing.T) {
+	for spec, want := range map[string]string{
+		"*/90 * * * *":    "'@every 90m'",
+		"0-59/90 * * * *": "'@every 90m'",
+		"*/90 * * * * *":  "'@every 90s'",
+		"0 */36 * * *":    "'@every 36h'",
+		"0 0 */45 * *":    "'@every 1080h'",
+		"0 0 * * */14":    "'@every 336h'",
+		"0 0 1 */18 *":    "one value only",
+		"0 0 12 ? * 2-6":  "1 is Monday",
+
+		"*/60 */24 * * *": "", "*/7 * * * 1-5": "", "0 0 12 * * ?": "", "0 0 12 ? * mon": "", "@every 90m": "",
+	} {
+		if got := strings.Join(parse(t, spec, "").Warnings(), "\n"); !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("%q: the warnings are %q, want %q", spec, got, want)
 		}
 	}
 }
