@@ -11,11 +11,11 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// pingTimeout bounds the first contact with a store that stays silent.
-const pingTimeout = 10 * time.Second
+// PingTimeout is how long [Open] waits for a store that stays silent.
+const PingTimeout = 10 * time.Second
 
-// Open returns a client that owns its connections to the store at a URL, once
-// that has answered. The driver is the client's own, for diagnosis.
+// Open returns a client of the store at a URL, once the store has answered. The
+// client owns its connections. The driver is the one that the client uses.
 func Open(ctx context.Context, rawURL string, dial Dialer, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
 	store, handle, err := Store(rawURL, dial)
 	if err != nil {
@@ -24,63 +24,93 @@ func Open(ctx context.Context, rawURL string, dial Dialer, opts ...baton.Option)
 	return Connect(ctx, store, handle, opts...)
 }
 
-// Connect is [Open] for what [Store] returned. The client takes over the
-// handle, which may be nil, even if there is an error.
+// Connect is [Open] for a store and a handle that [Store] returned. The handle
+// may be nil. It is closed with the client, or at once if there is an error.
 func Connect(ctx context.Context, store seam.Store, handle io.Closer, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
-	driver := &owner{handle: handle}
+	client, driver, err := NewClient(store, handle, opts...)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := Ping(ctx, driver, PingTimeout); err != nil {
+		_ = client.Close()
+		return nil, nil, err
+	}
+	return client, driver, nil
+}
+
+// NewClient is [Connect] without any contact with the store.
+func NewClient(store seam.Store, handle io.Closer, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
+	driver := &ownedDriver{handle: handle}
 	client, err := baton.New(seam.NewStore(func(env seam.Env) (_ seam.Driver, err error) {
 		driver.Driver, err = seam.Open(store, env)
+		driver.connected = env.Connected
 		return driver, err
 	}), opts...)
 	if err != nil {
 		_ = driver.closeHandle()
 		return nil, nil, err
 	}
-	if err := ping(ctx, driver); err != nil {
-		_ = client.Close()
-		return nil, nil, fmt.Errorf("baton: connect: %w", err)
-	}
 	return client, driver, nil
 }
 
-func ping(caller context.Context, driver seam.Driver) error {
-	ctx, cancel := context.WithTimeout(caller, pingTimeout)
+// Ping checks that a store answers within the timeout and accepts the
+// credentials. The error matches [baton.ErrUnavailable] if a retry might succeed.
+func Ping(ctx context.Context, driver seam.Driver, timeout time.Duration) error {
+	err := pingWithin(ctx, driver, timeout)
+	switch {
+	case err == nil:
+		return nil
+	case seam.IsPermanent(err):
+		return fmt.Errorf("baton: connect: %w", err)
+	case ctx.Err() != nil:
+		return fmt.Errorf("baton: connect: %w: %s: %w", baton.ErrUnavailable, err.Error(), ctx.Err())
+	}
+	// The cause is not wrapped, so that the timeout cannot pass for the end of ctx.
+	return fmt.Errorf("baton: connect: %w: %s", baton.ErrUnavailable, err.Error())
+}
+
+// pingWithin returns after the timeout even if the driver does not.
+func pingWithin(ctx context.Context, driver seam.Driver, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- driver.Ping(ctx) }() // closing the client ends one that overruns
-	var err error
+	go func() { done <- driver.Ping(ctx) }() // if it overruns, closing the client ends it
 	select {
-	case err = <-done:
-	case <-ctx.Done():
-		// The driver's own error names the address, so give it a moment.
-		select {
-		case err = <-done:
-		case <-time.After(50 * time.Millisecond):
-			err = errors.New("no answer")
-		}
-	}
-	switch {
-	case err == nil, seam.IsPermanent(err):
+	case err := <-done:
 		return err
-	case caller.Err() != nil:
-		return fmt.Errorf("%w: %s: %w", baton.ErrUnavailable, err.Error(), caller.Err())
+	case <-ctx.Done():
 	}
-	return fmt.Errorf("%w: %s", baton.ErrUnavailable, err.Error())
+	select { // the driver's own error names the address, so give it a moment
+	case err := <-done:
+		return err
+	case <-time.After(50 * time.Millisecond):
+		return errors.New("no answer")
+	}
 }
 
-// owner is a driver that closes the client library's handle after itself.
-type owner struct {
+// ownedDriver is a driver that closes the client library's handle after
+// itself, and tells the engine when a ping has made the connection.
+type ownedDriver struct {
 	seam.Driver
-	handle io.Closer
+	handle    io.Closer
+	connected func() // may be nil
 }
 
-func (o *owner) Close(ctx context.Context) error {
-	return errors.Join(o.Driver.Close(ctx), o.closeHandle())
+func (d *ownedDriver) Ping(ctx context.Context) error {
+	err := d.Driver.Ping(ctx)
+	if err == nil && d.connected != nil {
+		d.connected()
+	}
+	return err
 }
 
-func (o *owner) closeHandle() error {
-	if o.handle == nil {
+func (d *ownedDriver) Close(ctx context.Context) error {
+	return errors.Join(d.Driver.Close(ctx), d.closeHandle())
+}
+
+func (d *ownedDriver) closeHandle() error {
+	if d.handle == nil {
 		return nil
 	}
-	return o.handle.Close()
+	return d.handle.Close()
 }
