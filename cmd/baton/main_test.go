@@ -21,10 +21,11 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/batonurl"
+	"github.com/baton/baton/internal/testkit/await"
 )
 
 // patience is how long a test waits for what must happen.
-const patience = time.Minute
+const patience = await.Limit
 
 // binary is the real command, built for these tests.
 var binary string
@@ -177,6 +178,15 @@ func (p *process) expect(code int, parts ...string) *process {
 	return p
 }
 
+// see waits until the output has each part.
+func (p *process) see(parts ...string) {
+	p.t.Helper()
+	for _, part := range parts {
+		await.True(p.t, "the output has "+part, func() bool { return strings.Contains(p.output(), part) })
+	}
+}
+
+// silently checks that nothing was printed.
 func (p *process) silently() {
 	p.t.Helper()
 	if out := p.output(); out != "" {
@@ -193,11 +203,7 @@ func (s *site) check(err error) {
 
 func (s *site) await(what string, happened func() bool) {
 	s.t.Helper()
-	for end := time.Now().Add(patience); !happened(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			s.t.Fatalf("it never happened that %s", what)
-		}
-	}
+	await.True(s.t, what, happened)
 }
 
 func (s *site) write(file, text string) {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -25,7 +26,7 @@ func (p *process) decode(value any) {
 
 // operatorFreesAStuckJob is the night's work of the person on call.
 func operatorFreesAStuckJob(s *site) {
-	s.baton("doctor").expect(0, "works: taken in", "Exclusion")
+	s.baton("doctor").expect(0, "works: taken in", "mutex, shared,", "once, clean-up", "Exclusion")
 	stuck := s.hold("--ttl 6s --owner stuck-host")
 	next := s.baton("run --owner next-host NAME", "echo ran >>next")
 
@@ -115,6 +116,20 @@ func TestDoctorNamesRisksAndFailsWhereLockingDoes(t *testing.T) {
 	}
 	if keys := risky.Do("KEYS", "*doctor*"); len(keys.([]any)) > 0 {
 		t.Errorf("the doctor leaves %q", keys)
+	}
+}
+
+func TestDoctorDoesNotVouchForSettingsThatItMayNotRead(t *testing.T) {
+	server := testserver.StartRedis(t, "maxmemory 100mb", "maxmemory-policy allkeys-lru", "user app on >secret ~* &* +@all -@dangerous")
+	s := newSite(t, "redis://app:secret@"+server.Addr)
+	s.baton("doctor").expect(0, "Exclusion      unknown", "\nunknown: ")
+	var report struct {
+		Promises  []struct{ ID, Verdict string }
+		Unchecked []struct{ Fix string }
+	}
+	s.baton("doctor --json").expect(0).decode(&report)
+	if report.Promises[0].Verdict != "unknown" || !strings.Contains(strings.ToUpper(fmt.Sprint(report.Unchecked)), "INFO") {
+		t.Errorf("the report is %+v", report)
 	}
 }
 

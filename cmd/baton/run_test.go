@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/baton/baton/internal/testkit/testserver"
@@ -74,7 +75,7 @@ func TestBusyNameExits75OrAsAsked(t *testing.T) {
 	s.baton("run -w 0 -E 9 -s NAME", "echo >>ran").expect(9)
 	s.expectLines("ran")
 
-	waiter := s.baton("run NAME true")
+	waiter := s.baton("run -E 9 NAME true")
 	s.awaitClaims(2)
 	s.write("done", "")
 	holder.expect(0).silently()
@@ -106,19 +107,11 @@ func TestUnreachableStoreExits69WithoutThePassword(t *testing.T) {
 	addr := testserver.Addr(testserver.FreePort(t))
 	for _, scheme := range []string{"redis", "zk", "etcd", "postgres", "mysql"} {
 		t.Run(scheme, func(t *testing.T) {
-			p := newSite(t, scheme+"://user:hunter2@"+addr+"/0").baton("run NAME true").expect(69, addr)
+			p := newSite(t, scheme+"://user:hunter2@"+addr+"/0").baton("run -n NAME true").expect(69, addr)
 			if out := p.output(); strings.Contains(out, "hunter2") || !strings.HasPrefix(out, "baton: ") {
 				t.Errorf("it printed %q", out)
 			}
 		})
-	}
-}
-
-func TestWrongPasswordExits77(t *testing.T) {
-	server := testserver.StartRedis(t, "requirepass right")
-	p := newSite(t, "redis://:hunter2@"+server.Addr).baton("run NAME true").expect(77)
-	if strings.Contains(p.output(), "hunter2") {
-		t.Errorf("it printed %q", p.output())
 	}
 }
 
@@ -129,5 +122,64 @@ func TestDamagedFileIsReportedAndLeftAlone(t *testing.T) {
 	s.baton("run NAME true").expect(69, "locks.db")
 	if got, _ := os.ReadFile(filepath.Join(s.dir, "locks.db")); string(got) != text {
 		t.Error("the file was changed")
+	}
+}
+
+func TestFlocksSpellingsWork(t *testing.T) {
+	s := newSite(t, "")
+	holder := s.hold("-x")
+	for _, flags := range []string{"-xn", "--nb", "--exclusive --nonblocking", "--timeout 0.1", "--timeout=0 -s"} {
+		s.baton("run "+flags+" NAME true").expect(75, "busy")
+	}
+	s.write("done", "")
+	holder.expect(0)
+}
+
+func TestWaitSaysWhoHoldsTheNameInALog(t *testing.T) {
+	s := newSite(t, "")
+	holder := s.hold("--owner nightly")
+	// These two are started first, so they have had time to speak when the others have.
+	expectsBusy, standby := s.baton("run -E 0 NAME true"), s.baton("once --at-least-once -w 1m --every 1h NAME true")
+	s.awaitClaims(3)
+	waiters := []*process{s.baton("run NAME true"), s.baton("once -w 1m --every 1h NAME true")}
+	for _, waiter := range waiters {
+		waiter.see("held by nightly")
+	}
+	s.write("done", "")
+	for _, p := range append(waiters, holder) {
+		p.expect(0)
+	}
+	expectsBusy.expect(0).silently()
+	standby.expect(0).silently()
+}
+
+func TestNestedRunSaysThatItWaitsForItself(t *testing.T) {
+	s := newSite(t, "")
+	for _, line := range []string{"run x baton run x true", "run x baton run y baton run -E 0 x true"} {
+		outer := s.baton(line)
+		outer.see(`waiting for "x", held by the baton that started this one`)
+		outer.signal(syscall.SIGTERM)
+		outer.expect(143)
+	}
+}
+
+func TestClosedOutputCostsNoRun(t *testing.T) {
+	s := newSite(t, "")
+	cmd := s.command(binary, "cron", s.name, "@every 200ms", "sh", "-c", record)
+	cmd.Stdout = s.closedPipe()
+	cmd.Stderr = cmd.Stdout
+	cron := s.launch(cmd)
+	s.awaitLines("ran", 3)
+	cron.signal(syscall.SIGTERM)
+	cron.expect(0)
+
+	// The command still dies of SIGPIPE, and a listing ends as if it had.
+	for _, args := range [][]string{{"run", s.name, "yes"}, {"jobs"}} {
+		var stderr strings.Builder
+		cmd := s.command(binary, args...)
+		cmd.Stdout, cmd.Stderr = s.closedPipe(), &stderr
+		if s.launch(cmd).expect(141); stderr.Len() > 0 {
+			t.Errorf("%q printed %q", args, &stderr)
+		}
 	}
 }

@@ -41,6 +41,8 @@ func TestOnEveryStore(t *testing.T) {
 			t.Run("twenty add one to a counter", func(t *testing.T) { twentyAddOne(newSite(t, url)) })
 			t.Run("five run each tick once", func(t *testing.T) { fiveRunEachTickOnce(newSite(t, url)) })
 			t.Run("operator frees a stuck job", func(t *testing.T) { operatorFreesAStuckJob(newSite(t, url)) })
+			t.Run("operator sees how a job went", func(t *testing.T) { operatorSeesHowAJobWent(newSite(t, url)) })
+			t.Run("lock passes between processes", func(t *testing.T) { lockPassesBetweenProcesses(newSite(t, url)) })
 			for _, c := range deaths {
 				t.Run(fmt.Sprint("winner killed ", c.moment, c.flag), func(t *testing.T) { c.test(newSite(t, url)) })
 			}

@@ -131,7 +131,7 @@ func TestSignalWhileWaitingLeavesTheQueue(t *testing.T) {
 	s := newSite(t, "")
 	holder := s.hold("")
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		waiter := s.baton("run --ttl 1h NAME", "echo >>ran")
+		waiter := s.baton("run -E 9 --ttl 1h NAME", "echo >>ran")
 		s.awaitClaims(2)
 		waiter.signal(sig)
 		waiter.expect(128 + int(sig)).silently()

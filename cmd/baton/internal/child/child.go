@@ -3,16 +3,12 @@
 // On Unix the command is started by a guardian: this program, executed again
 // in a process group of its own. The guardian is the command's parent and
 // keeps the deadline by itself, so the command ends on time even if the
-// supervisor is killed or frozen. On Windows a job object stands in for it.
+// supervisor, which is the calling process, is killed or frozen. Windows has
+// no guardian, and a job object ends the command when the supervisor dies.
 package child
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"time"
 )
 
@@ -23,33 +19,33 @@ const (
 	Signalled = 128 // plus the signal's number
 )
 
-// Deadline says when a command is asked to end, and when it is made to.
+// Deadline says when a command gets SIGTERM, and when it gets SIGKILL.
 type Deadline struct{ Term, Kill time.Time }
 
-// Job is a command, and the terms on which it runs. It gets this process's
-// open files, terminal and environment.
-type Job struct {
+// Command is a program to run, and the limits on how long it may. It gets this
+// process's open files, terminal and environment.
+type Command struct {
 	Args []string
 	Env  []string // added to the environment
 
-	// Deadline is read every Poll. The command starts only before Term, and
-	// once Term has passed no later deadline saves it.
+	// Deadline is called every Poll. The command is not started after Term. Once
+	// it has been sent TERM, a later deadline no longer postpones the KILL.
 	Deadline func() Deadline
 	Poll     time.Duration
 
 	// Lost is closed to have TERM sent now, and KILL a moment later.
 	Lost <-chan struct{}
 
-	// Grace is the time from TERM to KILL when the cause is not the deadline:
-	// the supervisor's death, or processes that the command left behind. It
-	// never reaches past the deadline.
+	// Grace is the time from TERM to KILL when the supervisor dies, and for
+	// processes that the command leaves behind. KILL still comes at the
+	// deadline if that is sooner.
 	Grace time.Duration
 
 	// Signals are passed on to the command's process group.
 	Signals <-chan os.Signal
 
-	// Background keeps the terminal from the command until it asks for it, so
-	// that Ctrl-C reaches this process.
+	// Background starts the command in the terminal's background, so that Ctrl-C
+	// reaches this process. The command gets the terminal when it first uses it.
 	Background bool
 
 	// Suspending is called before job control stops this process, with the
@@ -66,44 +62,7 @@ type Result struct {
 	// from starting.
 	Expired bool
 
-	// Problem explains a Code that is not the command's own doing.
+	// Problem explains the Code if the command did not choose it, as when it
+	// could not start.
 	Problem string
-}
-
-// Check looks for a program without running it. The Code is 0 if it is there.
-func Check(program string) Result {
-	if _, err := find(program); err != nil {
-		return notStarted(program, err)
-	}
-	return Result{}
-}
-
-// find looks for a program as a shell does.
-func find(program string) (string, error) {
-	path, err := exec.LookPath(program)
-	if errors.Is(err, exec.ErrDot) { // the user's own PATH names the current folder
-		return path, nil
-	}
-	if errors.Is(err, exec.ErrNotFound) {
-		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-			if info, err := os.Stat(filepath.Join(dir, program)); err == nil && info.Mode().IsRegular() {
-				return "", fs.ErrPermission
-			}
-		}
-	}
-	return path, err
-}
-
-func notStarted(program string, err error) Result {
-	if errors.Is(err, exec.ErrNotFound) {
-		return Result{Code: NotFound, Problem: fmt.Sprintf("%q: command not found", program)}
-	}
-	code := CannotRun
-	if errors.Is(err, fs.ErrNotExist) {
-		code = NotFound
-	}
-	for errors.Unwrap(err) != nil { // the wrappers only repeat the name
-		err = errors.Unwrap(err)
-	}
-	return Result{Code: code, Problem: fmt.Sprintf("cannot run %q: %v", program, err)}
 }

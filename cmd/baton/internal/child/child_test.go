@@ -35,7 +35,7 @@ type trial struct {
 	*Supervisor
 	t        *testing.T
 	dir      string
-	job      Job
+	command  Command
 	deadline atomic.Pointer[Deadline]
 	lost     chan struct{}
 	signals  chan os.Signal
@@ -50,7 +50,7 @@ func newTrial(t *testing.T, script string) *trial {
 	t.Cleanup(s.Close)
 	tr := &trial{Supervisor: s, t: t, dir: t.TempDir(), lost: make(chan struct{}), signals: make(chan os.Signal)}
 	tr.allow(time.Minute, time.Minute)
-	tr.job = Job{
+	tr.command = Command{
 		Args:     []string{"sh", "-c", "cd \"$0\"\n" + script, tr.dir},
 		Deadline: func() Deadline { return *tr.deadline.Load() },
 		Poll:     5 * time.Millisecond, Grace: 50 * time.Millisecond,
@@ -65,7 +65,7 @@ func (tr *trial) allow(term, kill time.Duration) {
 
 func (tr *trial) start() <-chan Result {
 	result := make(chan Result, 1)
-	go func() { result <- tr.Run(tr.job) }()
+	go func() { result <- tr.Run(tr.command) }()
 	return result
 }
 
@@ -113,7 +113,7 @@ func TestExitCodeIsTheShells(t *testing.T) {
 	for script, code := range map[string]int{"true": 0, "exit 3": 3, "exit 255": 255, "kill -TERM $$": 143, "kill -KILL $$": 137} {
 		t.Run(script, func(t *testing.T) {
 			tr := newTrial(t, script)
-			tr.expect(tr.Run(tr.job), Result{Code: code})
+			tr.expect(tr.Run(tr.command), Result{Code: code})
 		})
 	}
 }
@@ -139,8 +139,8 @@ func TestProgramsAreRunAsAShellRunsThem(t *testing.T) {
 		}
 		t.Run(c.name, func(t *testing.T) {
 			tr := newTrial(t, "")
-			tr.job.Args = []string{path}
-			if got := tr.Run(tr.job); got.Code != c.code || (c.code >= CannotRun) != strings.Contains(got.Problem, c.name) {
+			tr.command.Args = []string{path}
+			if got := tr.Run(tr.command); got.Code != c.code || (c.code >= CannotRun) != strings.Contains(got.Problem, c.name) {
 				t.Errorf("got %+v, want code %d", got, c.code)
 			}
 		})
@@ -162,8 +162,8 @@ func TestCheckSearchesThePath(t *testing.T) {
 
 func TestArgumentsAndEnvironmentArriveUnchanged(t *testing.T) {
 	tr := newTrial(t, `printf '%s|%s|%s' "$1" "$2" "$HOME" >out`)
-	tr.job.Args, tr.job.Env = append(tr.job.Args, "", "\xff *"), []string{"HOME=replaced"}
-	tr.expect(tr.Run(tr.job), Result{})
+	tr.command.Args, tr.command.Env = append(tr.command.Args, "", "\xff *"), []string{"HOME=replaced"}
+	tr.expect(tr.Run(tr.command), Result{})
 	if got := tr.await("out"); got != "|\xff *|replaced" {
 		t.Errorf("got %q", got)
 	}
@@ -195,7 +195,7 @@ func TestRenewalAfterTermSavesNothing(t *testing.T) {
 
 func TestLossEndsTheGroupWithoutTheFullGrace(t *testing.T) {
 	tr := newTrial(t, stubborn+": >ready; wait")
-	tr.job.Grace = time.Hour
+	tr.command.Grace = time.Hour
 	tr.allow(time.Hour, time.Hour)
 	result := tr.start()
 	tr.await("ready")
@@ -206,7 +206,7 @@ func TestLossEndsTheGroupWithoutTheFullGrace(t *testing.T) {
 
 func TestWhatTheCommandLeavesBehindIsEnded(t *testing.T) {
 	tr := newTrial(t, stubborn+"exit 4")
-	tr.expect(tr.Run(tr.job), Result{Code: 4})
+	tr.expect(tr.Run(tr.command), Result{Code: 4})
 	tr.expectDead()
 }
 
@@ -215,7 +215,7 @@ func TestLeavingTheGroupIsNoEscape(t *testing.T) {
 		t.Skip("only Linux hands over orphans")
 	}
 	tr := newTrial(t, "timeout 3000 "+stubborn)
-	tr.expect(tr.Run(tr.job), Result{})
+	tr.expect(tr.Run(tr.command), Result{})
 	tr.expectDead()
 }
 
@@ -224,7 +224,7 @@ func TestDaemonLivesOn(t *testing.T) {
 		t.Skip("setsid(1) is Linux's")
 	}
 	tr := newTrial(t, "exec >/dev/null 2>&1; setsid "+stubborn)
-	tr.expect(tr.Run(tr.job), Result{})
+	tr.expect(tr.Run(tr.command), Result{})
 	if !alive(tr.pid()) {
 		t.Fatal("the daemon was killed")
 	}
@@ -235,8 +235,8 @@ func TestLateOrderStartsNothing(t *testing.T) {
 	tr := newTrial(t, ": >ran")
 	_ = tr.guardian.Signal(syscall.SIGSTOP)
 	tr.allow(200*time.Millisecond, 200*time.Millisecond)
-	tr.job.Poll = 400 * time.Millisecond // the first poll thaws the guardian
-	tr.expect(tr.Run(tr.job), Result{Expired: true})
+	tr.command.Poll = 400 * time.Millisecond // the first poll thaws the guardian
+	tr.expect(tr.Run(tr.command), Result{Expired: true})
 	if _, err := os.Stat(filepath.Join(tr.dir, "ran")); err == nil {
 		t.Error("the command ran after its deadline")
 	}
@@ -245,13 +245,13 @@ func TestLateOrderStartsNothing(t *testing.T) {
 func TestStartWaitsForARenewalThatIsDue(t *testing.T) {
 	tr := newTrial(t, "exit 5")
 	first := time.Now()
-	tr.job.Deadline = func() Deadline {
+	tr.command.Deadline = func() Deadline {
 		if time.Since(first) < 300*time.Millisecond {
 			return Deadline{Term: first, Kill: first.Add(time.Minute)}
 		}
 		return Deadline{Term: first.Add(time.Hour), Kill: first.Add(time.Hour)}
 	}
-	tr.expect(tr.Run(tr.job), Result{Code: 5})
+	tr.expect(tr.Run(tr.command), Result{Code: 5})
 }
 
 func TestGuardiansDeathEndsTheGroup(t *testing.T) {

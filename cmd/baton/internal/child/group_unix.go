@@ -3,7 +3,6 @@
 package child
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"slices"
@@ -18,13 +17,16 @@ func (g *guardian) launch() error {
 		return err
 	}
 	attr := &syscall.ProcAttr{Env: environ(g.Env), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
-	bind(attr.Sys)
-	if g.Foreground && g.tty.serves(g.Home) {
+	adoptOrphans(attr.Sys)
+	if g.Foreground && g.tty.inForeground(g.SupervisorGroup) {
 		g.tty.saveModes()
 		g.interactive, attr.Sys.Foreground, attr.Sys.Ctty = true, true, g.tty.fd
 	}
 	g.group, err = syscall.ForkExec(path, g.Args, attr)
-	if errors.Is(err, syscall.ENOEXEC) && isText(path) { // a script without a #! line
+	if !errors.Is(err, syscall.ENOEXEC) {
+		return err
+	}
+	if head, readErr := readHead(path); readErr == nil && isText(head) { // a script without a #! line
 		g.group, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, g.Args[1:]...), attr)
 	}
 	return err
@@ -38,17 +40,6 @@ func environ(entries []string) []string {
 		env = slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, key+"=") })
 	}
 	return append(env, entries...)
-}
-
-func isText(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	head := make([]byte, 128)
-	n, _ := file.Read(head) // an empty file is an empty script
-	return bytes.IndexByte(head[:n], 0) < 0
 }
 
 // reap collects the children that have ended or stopped.
@@ -68,28 +59,29 @@ func (g *guardian) reap() {
 			if status.Signaled() {
 				g.result.Code = Signalled + int(status.Signal())
 			}
-			g.endAfter(linger, g.Grace)
+			g.endAfter(leftoverDelay, g.Grace)
 		}
 	}
 }
 
-// gone reports whether none of the command's processes is left. Those that
-// KILL has reached long ago do not count, but those that it may not reach do.
+// gone reports whether all of the command's processes have ended. If
+// killedLongAgo is set, what is left of the group after KILL is taken to be
+// zombies, and counts as ended. A process that this one may not signal never does.
 func (g *guardian) gone(killedLongAgo bool) bool {
 	err := syscall.Kill(-g.group, 0)
 	if killedLongAgo && g.termSent && err == nil {
 		return syscall.Kill(-g.group, syscall.SIGKILL) == nil
 	}
-	return errors.Is(err, syscall.ESRCH) && (g.childless || len(strays(g.group)) == 0)
+	return errors.Is(err, syscall.ESRCH) && (g.childless || len(escapedChildren(g.group)) == 0)
 }
 
 // signal signals the command's process group.
 func (g *guardian) signal(sig syscall.Signal) { _ = syscall.Kill(-g.group, sig) }
 
-// signalAll also signals the orphans that have left the group. Their own
-// children are orphans in turn by the time that KILL is repeated.
+// signalAll signals the process group, and the orphans that have left it. When
+// an orphan dies its children pass to this process, and the next KILL finds them.
 func (g *guardian) signalAll(sig syscall.Signal) {
-	others := strays(g.group)
+	others := escapedChildren(g.group)
 	g.signal(sig)
 	for _, pid := range others {
 		_ = syscall.Kill(pid, sig)

@@ -17,18 +17,20 @@ const (
 	// clockPoll bounds each wait, as timers stand still while a machine sleeps.
 	clockPoll = 100 * time.Millisecond
 
-	// linger lets what a command left behind finish by itself before it gets
-	// TERM, as a tee(1) that has the last of the output does.
-	linger = 100 * time.Millisecond
+	// leftoverDelay is how long the processes that a command leaves behind get
+	// before TERM. It lets a tee(1) write the last of the output.
+	leftoverDelay = 100 * time.Millisecond
 
-	// lostGrace is short, as the next holder may be running already.
+	// lostGrace is the time from TERM to KILL after a lease is lost. It is short,
+	// as the next holder may be running already.
 	lostGrace = 250 * time.Millisecond
 
-	// reapPoll is how often a group is checked for its end, which no signal tells.
+	// reapPoll is how often the guardian checks whether a process group is empty,
+	// since no signal reports that.
 	reapPoll = 5 * time.Millisecond
 
-	// reapTimeout is how long killed processes are waited for. They run no
-	// more, but a zombie whose parent is elsewhere stays in the group.
+	// reapTimeout is how long killed processes are waited for. A zombie whose
+	// parent never collects it would otherwise keep the group alive for ever.
 	reapTimeout = 2 * time.Second
 )
 
@@ -43,7 +45,7 @@ func Guard() {
 		return
 	}
 	runtime.LockOSThread() // the parent-death signal follows the thread
-	guard(adopt(fd))
+	guard(wrapSocket(fd))
 	syscall.Exit(0)
 }
 
@@ -59,8 +61,8 @@ type guardian struct {
 	exited    bool // the command itself has ended, or will never start
 	childless bool
 
-	deadline limit // the supervisor's
-	cutoff   limit // set once the end is decided, and never put off
+	deadline sharedDeadline // the latest that the supervisor sent
+	cutoff   sharedDeadline // set when the command is to be ended; it only moves earlier
 	termSent bool
 
 	interactive bool // the command has had the terminal
@@ -68,24 +70,24 @@ type guardian struct {
 }
 
 func guard(socket *os.File) {
-	// Signals are handled rather than ignored, which the command would inherit.
-	unheeded, children := make(chan os.Signal, 1), make(chan os.Signal, 1)
-	NotifyEnding(unheeded)
-	signal.Notify(unheeded, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
+	// Signals are caught and discarded. Were they ignored, the command would inherit that.
+	discarded, children := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	NotifyEnding(discarded)
+	signal.Notify(discarded, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	signal.Notify(children, syscall.SIGCHLD)
 
 	g := &guardian{
 		supervisor: os.Getppid(),
 		reports:    gob.NewEncoder(socket),
 		tty:        openTerminal(),
-		cutoff:     limit{Term: math.MaxInt64, Kill: math.MaxInt64},
+		cutoff:     sharedDeadline{Term: math.MaxInt64, Kill: math.MaxInt64},
 	}
 	orders := receive[order](socket)
 	first, ok := <-orders
 	if !ok {
 		return
 	}
-	g.start, g.deadline = *first.Start, *first.Limit
+	g.start, g.deadline = *first.Start, *first.Deadline
 	for g.step() {
 		select {
 		case o, alive := <-orders:
@@ -99,20 +101,21 @@ func guard(socket *os.File) {
 		case <-time.After(g.pause()):
 		}
 	}
-	g.tty.takeBack(g.group, g.Home, g.result.Code > Signalled)
+	g.tty.takeBack(g.group, g.SupervisorGroup, g.result.Code > Signalled)
 	g.report(report{Result: &g.result})
 	if g.suspended && os.Getppid() == g.supervisor {
 		_ = syscall.Kill(g.supervisor, syscall.SIGCONT)
 	}
 }
 
-// report ignores failure: the end of the orders tells of the supervisor's death.
+// report sends r to the supervisor. It ignores failure, since the supervisor's
+// death also closes the channel of orders.
 func (g *guardian) report(r report) { _ = g.reports.Encode(r) }
 
 func (g *guardian) obey(o order) {
 	switch {
-	case o.Limit != nil:
-		g.deadline = *o.Limit
+	case o.Deadline != nil:
+		g.deadline = *o.Deadline
 	case o.Lost:
 		g.endAfter(0, min(g.Grace, lostGrace))
 	case g.group != 0:
@@ -125,7 +128,7 @@ func (g *guardian) obey(o order) {
 // endAfter has TERM sent after a delay at the latest, and KILL a grace later.
 func (g *guardian) endAfter(delay, grace time.Duration) {
 	term := now() + delay
-	g.cutoff = g.cutoff.earlier(limit{Term: term, Kill: term + grace})
+	g.cutoff = g.cutoff.earlier(sharedDeadline{Term: term, Kill: term + grace})
 }
 
 // step does what is due, and reports whether there is still something to guard.
@@ -150,8 +153,9 @@ func (g *guardian) step() bool {
 	return true
 }
 
-// startInTime starts the command, unless it would get TERM at once: then a
-// later deadline may yet come.
+// startInTime starts the command, and reports whether there is still something
+// to guard. If the command would get TERM at once, it is held back in case a
+// renewal brings a later deadline.
 func (g *guardian) startInTime() bool {
 	switch t := now(); {
 	case g.exited:
@@ -170,7 +174,7 @@ func (g *guardian) startInTime() bool {
 	return true
 }
 
-// pause returns how long nothing is due.
+// pause returns how long the guardian may sleep before its next step.
 func (g *guardian) pause() time.Duration {
 	due, t := g.deadline.earlier(g.cutoff), now()
 	longest := clockPoll

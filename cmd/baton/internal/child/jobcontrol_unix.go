@@ -12,19 +12,19 @@ import "syscall"
 func (g *guardian) relay(sig syscall.Signal) {
 	switch sig {
 	case syscall.SIGCONT:
-		if g.suspended && g.interactive && g.tty.serves(g.Home) {
+		if g.suspended && g.interactive && g.tty.inForeground(g.SupervisorGroup) {
 			g.tty.give(g.group)
 		}
 		g.suspended = false
 		g.signal(sig)
 	case syscall.SIGTTIN, syscall.SIGTTOU: // a neighbour in its pipeline wants the terminal
-		if g.tty.serves(g.group) {
-			g.tty.give(g.Home)
+		if g.tty.inForeground(g.group) {
+			g.tty.give(g.SupervisorGroup)
 		}
-		if !g.tty.serves(g.Home) {
+		if !g.tty.inForeground(g.SupervisorGroup) {
 			g.signal(syscall.SIGTSTP)
-		} else if g.Home > 1 { // to kill, group 1 means every process
-			_ = syscall.Kill(-g.Home, syscall.SIGCONT)
+		} else if g.SupervisorGroup > 1 { // to kill, group 1 means every process
+			_ = syscall.Kill(-g.SupervisorGroup, syscall.SIGCONT)
 		}
 	default:
 		g.signal(sig)
@@ -35,16 +35,16 @@ func (g *guardian) relay(sig syscall.Signal) {
 func (g *guardian) stopped(sig syscall.Signal) {
 	wantsTerminal := sig == syscall.SIGTTIN || sig == syscall.SIGTTOU
 	switch {
-	case g.tty == nil, g.termSent, sig == syscall.SIGSTOP && !g.tty.serves(g.group):
+	case g.tty == nil, g.termSent, sig == syscall.SIGSTOP && !g.tty.inForeground(g.group):
 		// Not job control. Whoever paused the command can resume it.
-	case wantsTerminal && (g.tty.serves(g.Home) || g.tty.serves(g.group)):
+	case wantsTerminal && (g.tty.inForeground(g.SupervisorGroup) || g.tty.inForeground(g.group)):
 		g.interactive = true
 		g.tty.saveModes()
 		g.tty.give(g.group)
 		g.signal(syscall.SIGCONT)
 	default:
-		if g.tty.serves(g.group) {
-			g.tty.give(g.Home)
+		if g.tty.inForeground(g.group) {
+			g.tty.give(g.SupervisorGroup)
 		}
 		g.suspended = true
 		g.report(report{Suspended: true})

@@ -15,44 +15,45 @@ import (
 // of a socket, which carries orders to it and reports back.
 const guardianName = "baton-guardian"
 
-// instant is a reading of a clock that all processes share, that nobody can
-// set, and that runs on while the machine sleeps. A deadline travels as an
-// instant, so it means the same however late it arrives.
-type instant = time.Duration
+// sharedTime is a reading of a clock that all processes share, that nobody can
+// set, and that runs on while the machine sleeps. A deadline is sent to the
+// guardian in this form, so it means the same however late it arrives.
+type sharedTime = time.Duration
 
-func now() instant {
+func now() sharedTime {
 	var ts unix.Timespec
 	_ = unix.ClockGettime(sharedClock, &ts) // fails only for an unknown clock
-	return instant(ts.Nano())
+	return sharedTime(ts.Nano())
 }
 
-// limit is a [Deadline] on the shared clock.
-type limit struct{ Term, Kill instant }
+// sharedDeadline is a [Deadline] on the shared clock.
+type sharedDeadline struct{ Term, Kill sharedTime }
 
-func limitOf(d Deadline) limit {
-	// The shared clock is read first, so a pause here can only shorten the limit.
+func shareDeadline(d Deadline) sharedDeadline {
+	// The shared clock is read first, so a pause here can only bring the deadline forward.
 	base := now()
-	return limit{Term: base + time.Until(d.Term), Kill: base + time.Until(d.Kill)}
+	return sharedDeadline{Term: base + time.Until(d.Term), Kill: base + time.Until(d.Kill)}
 }
 
-func (l limit) earlier(other limit) limit {
-	return limit{Term: min(l.Term, other.Term), Kill: min(l.Kill, other.Kill)}
+func (d sharedDeadline) earlier(other sharedDeadline) sharedDeadline {
+	return sharedDeadline{Term: min(d.Term, other.Term), Kill: min(d.Kill, other.Kill)}
 }
 
-// order is a message to the guardian. The first has Start and Limit, and each
-// later one a single field.
+// order is a message to the guardian. The first has Start and Deadline set, and
+// each later order has a single field set.
 type order struct {
-	Start  *start
-	Limit  *limit
-	Lost   bool
-	Signal syscall.Signal // that the supervisor received
+	Start    *start
+	Deadline *sharedDeadline
+	Lost     bool
+	Signal   syscall.Signal // that the supervisor received
 }
 
+// start is the part of a [Command] that the guardian needs.
 type start struct {
-	Args, Env  []string
-	Grace      time.Duration
-	Home       int  // the supervisor's process group
-	Foreground bool // the command starts with the terminal
+	Args, Env       []string
+	Grace           time.Duration
+	SupervisorGroup int  // a process group id
+	Foreground      bool // the command starts with the terminal
 }
 
 // report is a message from the guardian, with one field set.

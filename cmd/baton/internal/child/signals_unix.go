@@ -13,8 +13,8 @@ func NotifyEnding(c chan<- os.Signal) {
 	notify(c, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
 }
 
-// notify leaves alone a signal that is ignored, as under nohup(1), so that the
-// command inherits that.
+// notify is [signal.Notify], except that a signal that is ignored, as under
+// nohup(1), stays ignored for this process and the command.
 func notify(c chan<- os.Signal, signals ...os.Signal) {
 	for _, sig := range signals {
 		if !signal.Ignored(sig) {

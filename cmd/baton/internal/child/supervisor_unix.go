@@ -50,7 +50,7 @@ func spawn() (*os.Process, *os.File, error) {
 	// The guardian's end is inherited under the number that it has. Moving it
 	// to 3 would replace a descriptor that the user may mean for the command.
 	defer syscall.Close(pair[1])
-	socket := adopt(pair[0])
+	socket := wrapSocket(pair[0])
 	guardian, err := os.StartProcess(self, []string{guardianName, strconv.Itoa(pair[1])}, &os.ProcAttr{
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
@@ -62,14 +62,14 @@ func spawn() (*os.Process, *os.File, error) {
 	return guardian, socket, nil
 }
 
-// adopt returns a socket that no command inherits, and whose Close ends a Read.
-func adopt(fd int) *os.File {
+// wrapSocket returns a socket that no command inherits, and whose Close ends a Read.
+func wrapSocket(fd int) *os.File {
 	syscall.CloseOnExec(fd)
 	_ = syscall.SetNonblock(fd, true) // cannot fail on an open socket
 	return os.NewFile(uintptr(fd), guardianName)
 }
 
-// Close ends the guardian. It follows Run, or takes its place.
+// Close ends the guardian. Call it whether or not Run was called.
 func (s *Supervisor) Close() {
 	_ = s.guardian.Kill() // it has nothing to guard, and may still be starting up
 	_, _ = s.guardian.Wait()
@@ -78,8 +78,8 @@ func (s *Supervisor) Close() {
 	}
 }
 
-// Run runs a job, and returns when all of its processes are gone.
-func (s *Supervisor) Run(job Job) Result {
+// Run runs a command, and returns when all of its processes are gone.
+func (s *Supervisor) Run(command Command) Result {
 	signals := make(chan os.Signal, 16)
 	defer signal.Stop(signals)
 	notify(signals, syscall.SIGUSR1, syscall.SIGUSR2)
@@ -87,27 +87,27 @@ func (s *Supervisor) Run(job Job) Result {
 	if tty != nil {
 		defer tty.close()
 		signal.Notify(signals, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGTTIN, syscall.SIGTTOU)
-		// Go never restores the default action, and a write that raises a
-		// handled SIGTTOU is retried without end.
+		// Go never restores the default action of SIGTTOU. With its handler left
+		// in place, a write from the background would be retried without end.
 		defer signal.Ignore(syscall.SIGTTOU)
 	}
-	deadline := job.Deadline()
-	s.send(order{Limit: new(limitOf(deadline)), Start: &start{
-		Args: job.Args, Env: job.Env, Grace: job.Grace,
-		Home: syscall.Getpgrp(), Foreground: !job.Background && tty.ownedAlone(),
+	deadline := command.Deadline()
+	s.send(order{Deadline: new(shareDeadline(deadline)), Start: &start{
+		Args: command.Args, Env: command.Env, Grace: command.Grace,
+		SupervisorGroup: syscall.Getpgrp(), Foreground: !command.Background && tty.isSoleForegroundJob(),
 	}})
 
-	poll := time.NewTicker(job.Poll)
+	poll := time.NewTicker(command.Poll)
 	defer poll.Stop()
 	group, groupStopped := 0, false
 	for {
 		select {
 		case <-poll.C:
-			deadline = s.update(deadline, job.Deadline())
-		case <-job.Lost:
-			job.Lost = nil
+			deadline = s.update(deadline, command.Deadline())
+		case <-command.Lost:
+			command.Lost = nil
 			s.send(order{Lost: true})
-		case sig := <-job.Signals:
+		case sig := <-command.Signals:
 			s.send(order{Signal: sig.(syscall.Signal)})
 		case sig := <-signals:
 			groupStopped = sig == syscall.SIGTSTP || groupStopped && sig != syscall.SIGCONT
@@ -115,12 +115,12 @@ func (s *Supervisor) Run(job Job) Result {
 		case r, alive := <-s.reports:
 			switch {
 			case !alive:
-				return abandoned(group, tty)
+				return killUnguarded(group, tty)
 			case r.Result != nil:
 				return *r.Result
 			case r.Suspended:
-				deadline = s.update(deadline, job.Deadline())
-				s.suspend(job, deadline, groupStopped)
+				deadline = s.update(deadline, command.Deadline())
+				s.suspend(command, deadline, groupStopped)
 			default:
 				group = r.Group
 			}
@@ -128,26 +128,28 @@ func (s *Supervisor) Run(job Job) Result {
 	}
 }
 
-// send ignores failure: the end of the reports tells of a guardian's death.
+// send gives the guardian an order. It ignores failure, since the guardian's
+// death also closes the channel of reports.
 func (s *Supervisor) send(o order) { _ = s.orders.Encode(o) }
 
-// update passes on a deadline that has changed, and thaws a frozen guardian.
+// update passes on a deadline that has changed, and resumes the guardian in
+// case something has stopped it.
 func (s *Supervisor) update(old, deadline Deadline) Deadline {
 	_ = s.guardian.Signal(syscall.SIGCONT)
 	if !deadline.Kill.Equal(old.Kill) {
-		s.send(order{Limit: new(limitOf(deadline))})
+		s.send(order{Deadline: new(shareDeadline(deadline))})
 	}
 	return deadline
 }
 
 // suspend stops this process, as its command has stopped, so that the shell
-// takes over. The rest of its group stops too, unless Ctrl-Z has seen to that.
-func (s *Supervisor) suspend(job Job, deadline Deadline, groupStopped bool) {
+// takes over. The rest of its group stops too, unless Ctrl-Z has stopped it already.
+func (s *Supervisor) suspend(command Command, deadline Deadline, groupStopped bool) {
 	if session, _ := unix.Getsid(0); session == syscall.Getpgrp() {
 		s.send(order{Signal: syscall.SIGCONT}) // no shell is there to resume it
 		return
 	}
-	job.Suspending(time.Until(deadline.Term))
+	command.Suspending(time.Until(deadline.Term))
 	target := 0
 	if groupStopped {
 		target = os.Getpid()
@@ -155,8 +157,8 @@ func (s *Supervisor) suspend(job Job, deadline Deadline, groupStopped bool) {
 	_ = syscall.Kill(target, syscall.SIGSTOP)
 }
 
-// abandoned kills a command whose guardian has died.
-func abandoned(group int, tty *terminal) Result {
+// killUnguarded kills a command whose guardian has died.
+func killUnguarded(group int, tty *terminal) Result {
 	if group == 0 {
 		return Result{Code: CannotRun, Problem: "the guardian process died as the command was to start"}
 	}

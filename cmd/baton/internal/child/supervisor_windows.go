@@ -16,6 +16,9 @@ import (
 // Guard does nothing, as Windows has no guardian.
 func Guard() {}
 
+// checkContents finds no fault, as Windows has no #! lines.
+func checkContents(string) error { return nil }
+
 // NotifyEnding relays to c the signals that ask a process to end.
 func NotifyEnding(c chan<- os.Signal) { signal.Notify(c, os.Interrupt, syscall.SIGTERM) }
 
@@ -41,56 +44,56 @@ func Prepare() (*Supervisor, error) {
 	return s, nil
 }
 
-// Close frees the job object. It follows Run, or takes its place.
+// Close frees the job object. Call it whether or not Run was called.
 func (s *Supervisor) Close() { _ = windows.CloseHandle(s.object) }
 
-// Run runs a job, and returns when all of its processes are gone. There is no
+// Run runs a command, and returns when all of its processes are gone. There is no
 // TERM to send, and the console itself gives Ctrl-C to the command.
-func (s *Supervisor) Run(job Job) Result {
-	if time.Until(job.Deadline().Kill) <= 0 {
+func (s *Supervisor) Run(command Command) Result {
+	if time.Until(command.Deadline().Kill) <= 0 {
 		return Result{Expired: true}
 	}
-	cmd, err := s.launch(job)
+	cmd, err := s.launch(command)
 	if err != nil {
-		return notStarted(job.Args[0], err)
+		return notStarted(command.Args[0], err)
 	}
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
 		_ = cmd.Wait() // the exit code is all that matters
 	}()
-	expired := !await(job, exited)
+	expired := !await(command, exited)
 	s.terminate()
 	<-exited
 	return Result{Code: cmd.ProcessState.ExitCode(), Expired: expired}
 }
 
 // await reports whether the command exits in time.
-func await(job Job, exited <-chan struct{}) bool {
+func await(command Command, exited <-chan struct{}) bool {
 	for {
-		left := time.Until(job.Deadline().Kill)
+		left := time.Until(command.Deadline().Kill)
 		if left <= 0 {
 			return false
 		}
 		select {
 		case <-exited:
 			return true
-		case <-job.Lost:
+		case <-command.Lost:
 			return false
-		case <-job.Signals:
-		case <-time.After(min(left, job.Poll)):
+		case <-command.Signals:
+		case <-time.After(min(left, command.Poll)):
 		}
 	}
 }
 
 // launch starts the command suspended, so that it runs only inside the job object.
-func (s *Supervisor) launch(job Job) (*exec.Cmd, error) {
-	path, err := find(job.Args[0])
+func (s *Supervisor) launch(command Command) (*exec.Cmd, error) {
+	path, err := find(command.Args[0])
 	if err != nil {
 		return nil, err
 	}
 	cmd := &exec.Cmd{
-		Path: path, Args: job.Args, Env: append(os.Environ(), job.Env...),
+		Path: path, Args: command.Args, Env: append(os.Environ(), command.Env...),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED},
 	}

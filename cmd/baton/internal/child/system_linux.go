@@ -10,28 +10,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const sharedClock = unix.CLOCK_BOOTTIME
+const (
+	sharedClock = unix.CLOCK_BOOTTIME
+	selfPath    = "/proc/self/exe"
+)
 
-// executable names this very program, even after an upgrade replaced its file.
+// executable returns a path that runs this program, even after an upgrade replaced its file.
 func executable() (string, error) {
-	const self = "/proc/self/exe"
-	if _, err := os.Stat(self); err != nil {
+	if _, err := os.Stat(selfPath); err != nil {
 		return find(os.Args[0])
 	}
-	return self, nil
+	return selfPath, nil
 }
 
-// bind makes this process the parent of the command's orphans, and has the
+// adoptOrphans makes this process the parent of the command's orphans, and has the
 // kernel kill the command if the calling thread dies.
-func bind(attr *syscall.SysProcAttr) {
+func adoptOrphans(attr *syscall.SysProcAttr) {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // without it, the group is still covered
 	attr.Pdeathsig = syscall.SIGKILL
 }
 
-// strays returns the children of this process that have left the group but not
-// the session, as timeout(1) and the jobs of an interactive shell do. One that
-// has a session of its own is a daemon, and is meant to live on.
-func strays(group int) []int {
+// escapedChildren returns the children of this process that have left the group
+// but not the session, as timeout(1) and the jobs of an interactive shell do. A
+// child that has a session of its own is a daemon, and is meant to live on.
+func escapedChildren(group int) []int {
 	session, _ := unix.Getsid(0)
 	lists, _ := filepath.Glob("/proc/self/task/*/children")
 	var pids []int

@@ -16,6 +16,9 @@ func executable() (string, error) { return os.Executable() }
 
 // Only Linux hands a process the orphans of its children.
 
-func bind(*syscall.SysProcAttr) {}
+func adoptOrphans(*syscall.SysProcAttr) {}
 
-func strays(int) []int { return nil }
+func escapedChildren(int) []int { return nil }
+
+// checkBinary leaves it to the start of a program to find out that it cannot be loaded.
+func checkBinary(string) error { return nil }

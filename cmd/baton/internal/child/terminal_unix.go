@@ -12,12 +12,13 @@ import (
 	"golang.org/x/term"
 )
 
-// terminal is the controlling terminal, which serves one process group at a
-// time. The command's group shares it with the supervisor's, where the rest of
-// a pipeline or a calling script lives: it goes to whichever asked last.
+// terminal is the controlling terminal, which has one process group in the
+// foreground at a time. The command's group takes turns with the supervisor's,
+// which also holds the rest of a pipeline or a calling script. The foreground
+// goes to whichever group last tried to use the terminal.
 type terminal struct {
 	fd    int
-	modes *term.State // from when it was first lent
+	modes *term.State // saved when the command first got the terminal
 }
 
 // openTerminal returns nil if there is no controlling terminal.
@@ -31,18 +32,18 @@ func openTerminal() *terminal {
 
 func (t *terminal) close() { _ = unix.Close(t.fd) }
 
-// serves reports whether group is in the foreground.
-func (t *terminal) serves(group int) bool { return t != nil && t.foreground() == group }
+// inForeground reports whether group is the terminal's foreground process group.
+func (t *terminal) inForeground(group int) bool { return t != nil && t.foreground() == group }
 
 func (t *terminal) foreground() int {
 	group, _ := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP) // 0 after a hang-up
 	return group
 }
 
-// ownedAlone reports whether this process seems to be a whole foreground job,
-// so that nobody else misses the terminal or its Ctrl-C.
-func (t *terminal) ownedAlone() bool {
-	return t.serves(os.Getpid()) && term.IsTerminal(0) && term.IsTerminal(1)
+// isSoleForegroundJob reports whether this process seems to be a foreground job
+// by itself. No other process then needs the terminal or its Ctrl-C.
+func (t *terminal) isSoleForegroundJob() bool {
+	return t.inForeground(os.Getpid()) && term.IsTerminal(0) && term.IsTerminal(1)
 }
 
 func (t *terminal) saveModes() {
@@ -51,15 +52,17 @@ func (t *terminal) saveModes() {
 	}
 }
 
+// give puts a process group in the foreground.
 func (t *terminal) give(group int) {
 	// Otherwise the kernel stops a caller that is in the background.
 	signal.Ignore(syscall.SIGTTOU)
 	_ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) // the group or the terminal may be gone
 }
 
-// takeBack gives the terminal to home if an ended command still has it. It
-// never takes it from a shell that has moved on. A command that was killed had
-// no chance to restore the modes, and a shell does so only if it sees the kill.
+// takeBack gives the terminal to the group home if the group of a command that
+// has ended still has it. It leaves alone a terminal that a shell has taken
+// over. If the command was killed it also restores the terminal's modes, which
+// the command had no chance to do.
 func (t *terminal) takeBack(group, home int, killed bool) {
 	if t == nil {
 		return

@@ -35,7 +35,7 @@ type benchShape struct {
 	Max   time.Duration `json:"wait_max_ns"`
 }
 
-// bench is one run of the command.
+// bench is one call of baton bench.
 type bench struct {
 	*app
 	rounds   int
@@ -166,7 +166,7 @@ func (b *bench) measureShape(ctx context.Context, shape workload.Shape) error {
 	results := make([][]workload.Result, len(b.stores))
 	for round := range 1 + b.rounds {
 		duration := b.duration.value
-		if round == 0 { // only opens connections and makes tables
+		if round == 0 { // a warm-up, which opens connections and makes tables
 			duration = min(duration, 200*time.Millisecond)
 		}
 		for i, s := range b.stores {

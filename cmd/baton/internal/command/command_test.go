@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -71,6 +72,30 @@ func TestBadUsageExits64AndSaysWhy(t *testing.T) {
 		"cron x @never -- go":                    "@hourly",
 		"cron --max-hold 0 x @yearly -- go":      "more than 0",
 		"cron -E 0 x @daily -- go":               "unknown flag -E",
+		"help nothing":                           `"nothing"`,
+		"help run nothing":                       `"nothing"`,
+		"run -x -s x -- go":                      "alone",
+		"run -o x -- go":                         "never inherits",
+		"run -nF x -- go":                        "renew the lease",
+		"run --command go x":                     "sh -c",
+		"run -e x -- go":                         "write -x",
+		"run -u 9":                               "baton release",
+		"run -n 9":                               "baton acquire",
+		"run -owner me x -- go":                  "two dashes",
+		"once --every 1 -n -w 1 x -- go":         "not both",
+		"once --every 1 --retry -1 x -- go":      "0 or more",
+		"acquire x":                              "needs --ttl",
+		"acquire --ttl 1m":                       "one NAME",
+		"acquire --ttl 1m x go":                  "baton run",
+		"acquire --ttl 169h x":                   "TTL",
+		"acquire --ttl 1m -s --limit 2 x":        "not both",
+		"renew":                                  "one HANDLE",
+		"release ":                               "one HANDLE",
+		"renew deploy":                           "handle",
+		"release deploy":                         "handle",
+		"jobs a b":                               "at most 1",
+		"jobs --late soon":                       "not a duration",
+		"show --watch a\x1bb":                    "control character",
 		"forget":                                 "one NAME",
 		"forget " + strings.Repeat("n", 513):     "512",
 	} {
@@ -100,6 +125,20 @@ func TestMisplacedURLIsReportedWithoutItsPassword(t *testing.T) {
 	}
 }
 
+func TestErrorDoesNotRepeatAHugeArgument(t *testing.T) {
+	t.Setenv("BATON_STORE", "mem:")
+	huge := strings.Repeat("x", 50_000)
+	for _, line := range []string{
+		"HUGE", "help HUGE", "list --HUGE", "list HUGE", "jobs HUGE", "doctor HUGE", "list --store HUGE://h", "list --store mem:?HUGE=1",
+		"run x HUGE", "run -w HUGE x go", "run --owner HUGE x go", "run --limit HUGE x go", "cron x HUGE go", "cron --tz HUGE x @daily go",
+		"once --tick HUGE x go", "evict x HUGE", "renew HUGE", "acquire --ttl 1 HUGE",
+	} {
+		if code, _, stderr := invoke(strings.Fields(strings.Replace(line, "HUGE", huge, 1))...); code == 0 || len(stderr) > 2000 {
+			t.Errorf("%s: exit %d, and %d bytes on stderr", line, code, len(stderr))
+		}
+	}
+}
+
 func TestOnceAndCronHaveNoDefaultStore(t *testing.T) {
 	t.Setenv("BATON_STORE", "")
 	for _, line := range []string{"once --every 1h x -- go", "cron x @daily -- go"} {
@@ -117,7 +156,7 @@ func TestCommandStartsWhereOurFlagsEnd(t *testing.T) {
 		{"x --ttl=5 go vet -- file", "x", "go vet -- file"},
 		{"--ttl 5 -- -x -- -go", "-x", "-go"},
 	} {
-		var f jobFlags
+		f := new(app).newRunner()
 		cmd := &cobra.Command{RunE: func(cmd *cobra.Command, args []string) error {
 			_, err := f.parse(cmd, args)
 			return err
@@ -133,7 +172,7 @@ func TestCommandStartsWhereOurFlagsEnd(t *testing.T) {
 func TestHelpVersionAndCompletionGoToStdout(t *testing.T) {
 	for line, want := range map[string]string{
 		"--help": "Examples:", "run -h": "Exit codes:", "run x --help": "Exit codes:", "help once": "--at-least-once",
-		"cron --help": "@hourly", "version": "baton ", "--version": "baton ", "completion": "zsh", "completion bash": "__start_baton",
+		"cron --help": "@hourly", "help": "acquire", "jobs -h": "overdue", "version": "baton ", "--version": "baton ", "completion": "zsh", "completion bash": "__start_baton",
 	} {
 		if code, stdout, stderr := invoke(strings.Fields(line)...); code != 0 || !strings.Contains(stdout, want) || stderr != "" {
 			t.Errorf("%s: exit %d, stdout %q, stderr %q", line, code, stdout, stderr)
@@ -150,7 +189,8 @@ func TestErrorsChooseTheirExitCode(t *testing.T) {
 		fmt.Errorf("x: %w", errors.ErrUnsupported):        exitUsage,
 		seam.Permanent(errors.New("the file is damaged")): exitUnavailable,
 		seam.Denied(errors.New("wrong password")):         exitDenied,
-		errors.New("broken pipe"):                         exitFailure,
+		fmt.Errorf("x: %w", syscall.EPIPE):                141,
+		errors.New("disk full"):                           exitFailure,
 	} {
 		if got := exitCode(err); got != want {
 			t.Errorf("%v: got %d, want %d", err, got, want)
@@ -176,32 +216,5 @@ func TestForeignTextCannotDriveTheTerminal(t *testing.T) {
 	err := errors.Join((&app{stdout: &out}).printJSON(hostile), json.Unmarshal([]byte(out.String()), &back))
 	if err != nil || back != hostile || out.String() != `"\u001b\u007f\u009b\u202e库"`+"\n" {
 		t.Errorf("printJSON wrote %q: %v", &out, err)
-	}
-}
-
-func TestShortMaxHoldIsNotSpentOnGrace(t *testing.T) {
-	for _, c := range []struct{ maxHold, grace, want time.Duration }{
-		{0, 0, 5 * time.Second},
-		{0, time.Second, time.Second},
-		{0, time.Hour, 5 * time.Second},
-		{time.Hour, 0, 5 * time.Second},
-		{14 * time.Second, 0, 1400 * time.Millisecond},
-		{4 * time.Second, 0, 400 * time.Millisecond},
-		{4 * time.Second, time.Millisecond, time.Millisecond},
-	} {
-		j := &job{app: &app{stderr: t.Output()}}
-		j.maxHold, j.grace = durationFlag{c.maxHold, c.maxHold > 0}, durationFlag{c.grace, c.grace > 0}
-		locks, _, err := j.openURL(t.Context(), "mem:", baton.WithObserver(j.observe))
-		if err != nil {
-			t.Fatal(err)
-		}
-		lease, err := locks.Mutex("x", j.lockOptions()...).Acquire(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		if d := j.deadline(lease, j.graceTime())(); d.Kill.Sub(d.Term) != c.want || !d.Kill.Equal(lease.ValidUntil()) {
-			t.Errorf("%+v: TERM comes %v before KILL", c, d.Kill.Sub(d.Term))
-		}
-		_ = locks.Close()
 	}
 }

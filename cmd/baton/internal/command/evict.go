@@ -20,9 +20,10 @@ func (a *app) evictCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "evict NAME [CLAIM]",
 		Short: "Free a name from a holder that is stuck",
-		Long: `Remove the sole holder of NAME, or the claim that CLAIM identifies, as 'baton
-show' prints it. The next in line gets the name at once. The evicted holder
-learns of it within a third of its TTL, and until then the two may overlap.`,
+		Long: `Remove the holder of NAME. If there are several, or to remove a waiter, give the
+CLAIM that 'baton show' prints. The next in line gets the name at once. The evicted
+holder learns of it within a third of its TTL, and until then the two may overlap.
+One that used 'baton acquire' learns of it only when it renews or releases.`,
 		Example: `  baton evict --store redis://cache:6379 backup`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 1 || len(args) > 2 {
@@ -78,7 +79,7 @@ func (a *app) printEviction(e eviction, asJSON bool) (err error) {
 		_, err = fmt.Fprintf(a.stdout, "evicted %q (claim %s) from %q\n", e.Evicted.Owner, plain(e.Evicted.ID), e.Name)
 	}
 	if e.Evicted.Held {
-		a.say("it is told within a third of its TTL, and until then may overlap with the next holder")
+		a.say("it finds out at its next renewal, and until then may overlap with the next holder")
 	} else {
 		a.say("it was waiting; if it is alive, it joins again at the back")
 	}

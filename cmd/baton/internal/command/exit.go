@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/cmd/baton/internal/child"
 	"github.com/baton/baton/internal/seam"
 )
 
@@ -22,6 +24,10 @@ const (
 	exitLost        = 76
 	exitDenied      = 77
 )
+
+// exitBrokenPipe is what a shell reports for a program whose reader has gone,
+// as in baton list | head.
+const exitBrokenPipe = child.Signalled + int(syscall.SIGPIPE)
 
 // exitError chooses the exit code. If its message is empty nothing is printed.
 type exitError struct {
@@ -59,6 +65,8 @@ func exitCode(err error) int {
 		return exitBusy
 	case errors.Is(err, baton.ErrUnavailable), seam.IsPermanent(err):
 		return exitUnavailable
+	case errors.Is(err, syscall.EPIPE):
+		return exitBrokenPipe
 	}
 	return exitFailure
 }
@@ -73,7 +81,8 @@ func (a *app) execute(root *cobra.Command, args []string) int {
 	root.SetVersionTemplate("baton {{.Version}}\n")
 	root.InitDefaultCompletionCmd(args...)
 
-	// Cobra's errors have no type: they are those that come before a RunE.
+	// Cobra's own errors have no type to tell them by. They are usage errors, and
+	// are those that come before a subcommand's RunE is called.
 	accepted := false
 	for _, cmd := range root.Commands() {
 		if cmd.HasSubCommands() {
@@ -93,19 +102,28 @@ func (a *app) execute(root *cobra.Command, args []string) int {
 	return exitCode(err)
 }
 
+// report prints the error of a subcommand, unless it is one that only chooses an exit code.
 func (a *app) report(cmd *cobra.Command, err error) {
 	exit, chosen := errors.AsType[exitError](err)
-	if err == nil || chosen && exit.message == "" && exitCode(err) == exit.code {
+	if err == nil || exitCode(err) == exitBrokenPipe && !chosen || chosen && exit.message == "" && exitCode(err) == exit.code {
 		return
 	}
-	for line := range strings.Lines(strings.ReplaceAll(err.Error(), "\t", "  ")) {
+	for line := range strings.Lines(strings.ReplaceAll(errorText(err), "\t", "  ")) {
 		if line = strings.TrimSuffix(line, "\n"); line != "" {
-			a.say("%s", withoutPasswords(strings.TrimPrefix(line, "baton: ")))
+			a.say("%s", strings.TrimPrefix(line, "baton: "))
 		}
 	}
 	if chosen && exitCode(err) == exitUsage {
+		if cmd.Name() == "help" {
+			cmd = cmd.Root()
+		}
 		a.say("see '%s --help'", cmd.CommandPath())
 	}
+}
+
+// errorText returns the message of err as it may be printed.
+func errorText(err error) string {
+	return shorten(withoutPasswords(strings.TrimPrefix(err.Error(), "baton: ")))
 }
 
 var (
@@ -113,22 +131,19 @@ var (
 	urlPassword = regexp.MustCompile(`(?i)([?&]\w*password=)[^&\s"]*`)
 )
 
-// withoutPasswords hides the credentials of URLs. An error quotes the word that
-// it refuses, and that is a store's URL when --store or a quote is forgotten.
+// withoutPasswords hides the credentials of URLs. An error quotes the argument
+// that it refuses, and that can be a store's URL when --store is forgotten.
 func withoutPasswords(text string) string {
-	text = urlUser.ReplaceAllLiteralString(text, "://USER:PASSWORD@") // as the errors that give a URL's form have it
+	text = urlUser.ReplaceAllLiteralString(text, "://USER:PASSWORD@") // leaves an example in a message as it is
 	return urlPassword.ReplaceAllString(text, "${1}PASSWORD")
 }
 
-// explainFlagError leaves out the rest of a word with an unknown letter, which
-// holds a password when --store=URL is typed with one dash.
-func explainFlagError(_ *cobra.Command, err error) error {
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	switch {
-	case !ok || unknown.GetSpecifiedShortnames() == "":
-		return err
-	case unknown.GetSpecifiedShortnames() == "c":
-		return usagef("unknown flag -c; for a shell command, write NAME -- sh -c 'COMMAND'")
+// shorten cuts the middle out of a message that repeats a huge argument. The
+// start says what was refused, and the end why.
+func shorten(text string) string {
+	const longest, kept = 2000, 300 // the longest leaves room for a few names
+	if len(text) <= longest {
+		return text
 	}
-	return usagef("unknown flag -%s; a long flag takes two dashes", unknown.GetSpecifiedName())
+	return strings.ToValidUTF8(text[:kept]+" ... "+text[len(text)-kept:], "")
 }

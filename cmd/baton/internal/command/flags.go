@@ -1,14 +1,12 @@
 package command
 
 import (
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/baton/baton"
-	"github.com/baton/baton/cmd/baton/internal/child"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
 )
@@ -34,69 +32,48 @@ func (f *durationFlag) String() string {
 
 func (f *durationFlag) Type() string { return "DUR" }
 
-// jobFlags is the part of the command line that run, once and cron share.
-type jobFlags struct {
-	wait, ttl, maxHold, grace durationFlag
-	owner                     string
-	busyCode                  int
+// claimFlags say how to wait for a name and how to label the claim. The
+// subcommands run, once, cron and acquire share them.
+type claimFlags struct {
+	wait, ttl durationFlag
+	nonblock  bool
+	owner     string
+	busyCode  int
 
 	name string
-	argv []string
 }
 
-func (f *jobFlags) register(cmd *cobra.Command, defaultWait string) {
+func (f *claimFlags) register(cmd *cobra.Command, defaultWait, ttlUsage string) {
 	cmd.DisableFlagsInUseLine = true
 	flags := cmd.Flags()
-	flags.SetInterspersed(false) // the command's own flags are not ours
 	flags.SortFlags = false
+	flags.SetNormalizeFunc(flockSpellings)
 	flags.VarP(&f.wait, "wait", "w", "wait at most this long, as 90s or 0.5 (default: "+defaultWait+")")
-	flags.Var(&f.ttl, "ttl", "how long the claim outlasts a dead holder (default 15s)")
-	flags.Var(&f.maxHold, "max-hold", "end the command, and exit 76, after holding for this long")
-	flags.Var(&f.grace, "grace", "time from TERM to KILL (default and limit: a third of the TTL)")
+	flags.Var(&f.ttl, "ttl", ttlUsage)
 	flags.StringVar(&f.owner, "owner", "", "the `LABEL` that others see on the claim (default host:pid)")
 }
 
-func (f *jobFlags) registerBusyCode(cmd *cobra.Command) {
+// registerBusy adds the flags of a subcommand that exits when the name is busy.
+func (f *claimFlags) registerBusy(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&f.nonblock, "nonblock", "n", false, "wait neither for the name nor for a store that is down")
 	cmd.Flags().IntVarP(&f.busyCode, "conflict-exit-code", "E", exitBusy, "exit with this `CODE` when the name is busy")
 }
 
-// parse takes NAME, one more operand for each label, and the command. Flags may
-// follow any operand. As with flock(1), the -- before the command is optional.
-func (f *jobFlags) parse(cmd *cobra.Command, args []string, labels ...string) ([]string, error) {
-	flags := cmd.Flags()
-	dashFirst, dashLast := flags.ArgsLenAtDash() == 0, false
-	var operands []string
-	for _, label := range append([]string{"NAME"}, labels...) {
-		// A -- may come before an operand that starts with a dash, but then a
-		// second one is needed: more often the operand was forgotten.
-		if len(args) == 0 || (dashFirst || dashLast) && !slices.Contains(args, "--") {
-			return nil, usagef("%s is missing; write %s", label, cmd.UseLine())
-		}
-		operands = append(operands, args[0])
-		rest := args[1:]
-		if err := flags.Parse(rest); err != nil {
-			return nil, usagef("%v", explainFlagError(cmd, err))
-		}
-		args = flags.Args()
-		dashLast = len(args) < len(rest) && rest[len(rest)-len(args)-1] == "--"
-	}
-	if help, _ := flags.GetBool("help"); help {
-		return nil, pflag.ErrHelp
-	}
-	f.name, f.argv = operands[0], args
+// check validates the flags and the name, and turns -n into a wait of zero.
+func (f *claimFlags) check() error {
 	switch {
-	case len(args) == 0:
-		return nil, usagef("the command is missing; write %s", cmd.UseLine())
-	case !dashLast && slices.Contains(args, "--") && child.Check(args[0]).Code != 0:
-		return nil, usagef("unexpected %q before --; quote an argument that has spaces or stars, and write %s", args[0], cmd.UseLine())
+	case f.nonblock && f.wait.given:
+		return usagef("give -n or -w, not both")
 	case f.busyCode < 0 || f.busyCode > 255:
-		return nil, usagef("-E takes an exit code from 0 to 255")
+		return usagef("-E takes an exit code from 0 to 255")
+	case f.nonblock:
+		f.wait.given = true
 	}
-	return operands[1:], seam.CheckName(f.name)
+	return seam.CheckName(f.name)
 }
 
-// clientOptions are those that the client takes.
-func (f *jobFlags) clientOptions() []baton.Option {
+// clientOptions returns the options for [baton.New].
+func (f *claimFlags) clientOptions() []baton.Option {
 	var opts []baton.Option
 	if f.ttl.given {
 		opts = append(opts, baton.WithTTL(f.ttl.value))
@@ -107,14 +84,43 @@ func (f *jobFlags) clientOptions() []baton.Option {
 	return opts
 }
 
-// lockOptions are those that a lock or Once takes.
-func (f *jobFlags) lockOptions() []baton.Option {
-	var opts []baton.Option
-	if f.wait.given {
-		opts = append(opts, baton.WithWait(f.wait.value))
+// modeFlags choose the kind of lock, for run and acquire.
+type modeFlags struct {
+	shared, exclusive bool
+	limit, weight     int
+}
+
+func (f *modeFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.shared, "shared", "s", false, "hold the lock together with other readers")
+	flags.BoolVarP(&f.exclusive, "exclusive", "x", false, "hold the lock alone, which is the default")
+	flags.IntVar(&f.limit, "limit", 0, "make the lock a semaphore of `N` permits")
+	flags.IntVar(&f.weight, "weight", 1, "take `N` permits of the semaphore")
+}
+
+func (f *modeFlags) check(flags *pflag.FlagSet) error {
+	semaphore := flags.Changed("limit")
+	switch {
+	case f.shared && semaphore:
+		return usagef("give -s or --limit, not both")
+	case f.exclusive && (f.shared || semaphore):
+		return usagef("-x holds the lock alone, so it cannot go with -s or --limit")
+	case flags.Changed("weight") && !semaphore:
+		return usagef("--weight needs --limit")
+	case semaphore && f.limit < 1:
+		return usagef("--limit must be at least 1")
+	case semaphore && (f.weight < 1 || f.weight > f.limit):
+		return usagef("the weight is %d; it must be from 1 to the limit, %d", f.weight, f.limit)
 	}
-	if f.maxHold.given {
-		opts = append(opts, baton.WithMaxHold(f.maxHold.value))
+	return nil
+}
+
+func (f *modeFlags) lock(locks *baton.Client, name string, opts []baton.Option) *baton.Lock {
+	switch {
+	case f.shared:
+		return locks.Shared(name, opts...)
+	case f.limit > 0:
+		return locks.Semaphore(name, f.limit, append(opts, baton.WithWeight(f.weight))...)
 	}
-	return opts
+	return locks.Mutex(name, opts...)
 }

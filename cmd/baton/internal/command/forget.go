@@ -20,9 +20,10 @@ func (a *app) forgetCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "forget NAME",
-		Short: "Drop the mark that once and cron keep of the last tick",
-		Long: `Drop the mark of NAME, so that any tick can run again. Use it to repeat a tick,
-to undo a mark that a wrong clock put in the future, or when a job is retired.`,
+		Short: "Drop a job's mark of its last tick, and its runs",
+		Long: `Drop the mark of the job NAME, so that any tick can run again, and the record of
+its runs. Use it to repeat a tick, to undo a mark that a wrong clock put in the
+future, or when a job is retired, so that it is not reported as overdue.`,
 		Example: `  baton forget --store redis://cache:6379 report`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -45,7 +46,7 @@ to undo a mark that a wrong clock put in the future, or when a job is retired.`,
 	return cmd
 }
 
-// forget drops a mark, and returns where it was just before.
+// forget drops a job's mark and runs, and returns the tick that the mark was at.
 func (a *app) forget(ctx context.Context, name string) (time.Time, error) {
 	if err := seam.CheckName(name); err != nil {
 		return time.Time{}, err

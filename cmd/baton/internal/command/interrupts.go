@@ -10,20 +10,21 @@ import (
 	"github.com/baton/baton/cmd/baton/internal/child"
 )
 
-// interrupts routes the signals that ask Baton to end. Until the command
-// starts they end the wait; from then on they are the command's to act on.
+// interrupts routes the signals that ask Baton to end. While the command is
+// running they are passed on to it. At other times they end a context.
 type interrupts struct {
 	received  chan os.Signal
 	forwarded chan os.Signal
 	routing   sync.WaitGroup
 
-	mu      sync.Mutex
-	started bool
-	ended   error // how to exit, once a signal has ended the context
+	mu        sync.Mutex
+	running   bool  // signals go to the command
+	signalled bool  // a signal has come, at any time
+	ended     error // how to exit, once a signal has ended the context
 }
 
 // watchInterrupts returns a context that a signal ends. If always is set, it
-// does so even after the command has started.
+// does so even while the command is running.
 func watchInterrupts(ctx context.Context, always bool) (context.Context, *interrupts) {
 	const burst = 16
 	ctx, cancel := context.WithCancel(ctx)
@@ -33,27 +34,36 @@ func watchInterrupts(ctx context.Context, always bool) (context.Context, *interr
 		defer cancel()
 		for sig := range in.received {
 			in.mu.Lock()
-			if in.ended == nil && (always || !in.started) {
+			in.signalled = true
+			if in.ended == nil && (always || !in.running) {
 				in.ended = exitError{code: child.Signalled + int(sig.(syscall.Signal))}
 				cancel()
 			}
 			in.mu.Unlock()
 			select {
 			case in.forwarded <- sig:
-			default: // the command is over
+			default: // no command is reading them
 			}
 		}
 	})
 	return ctx, in
 }
 
-// forward returns the signals for a command that is about to start, or an
-// error if one came too early for that.
-func (in *interrupts) forward() (<-chan os.Signal, error) {
+// commandStarts returns the signals to pass on to a command that is about to
+// start. It returns an error if a signal has already ended the context.
+func (in *interrupts) commandStarts() (<-chan os.Signal, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.started = true
+	in.running = true
 	return in.forwarded, in.ended
+}
+
+// commandEnded has signals end the context again, and reports whether any has come.
+func (in *interrupts) commandEnded() (signalled bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.running = false
+	return in.signalled
 }
 
 // exit returns how to exit if a signal has ended the context, or else nil.

@@ -22,8 +22,9 @@ func (a *app) listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [PREFIX]",
 		Short: "List the names that are held or waited for",
-		Long: `List the names that are held or waited for: who holds each, for how long, and
-how many wait. PREFIX is literal; *, % and _ mean nothing in it.`,
+		Long: `List the names that are held or waited for: who holds each and for how long, how
+many wait, and when the lock expires unless it is renewed. PREFIX is literal, so
+*, % and _ match only themselves. For scheduled jobs, use 'baton jobs'.`,
 		Example: `  baton list --store redis://cache:6379
   baton list stock/ --json`,
 		Args: cobra.MaximumNArgs(1),
@@ -35,7 +36,7 @@ how many wait. PREFIX is literal; *, % and _ mean nothing in it.`,
 			defer locks.Close()
 			statuses := locks.List(cmd.Context(), cmp.Or(args...))
 			if asJSON {
-				return a.printJSONList(statuses)
+				return printJSONArray(a, statuses, view.Of)
 			}
 			return a.printList(statuses)
 		},
@@ -44,26 +45,8 @@ how many wait. PREFIX is literal; *, % and _ mean nothing in it.`,
 	return cmd
 }
 
-// printJSONList leaves the array open after an error, so that no script takes
-// a part of the list for the whole.
-func (a *app) printJSONList(statuses iter.Seq2[baton.Status, error]) error {
-	lead, end := "[", "[]"
-	for status, err := range statuses {
-		if err != nil {
-			return err
-		}
-		fmt.Fprint(a.stdout, lead)
-		if err := a.printJSON(view.Of(status)); err != nil {
-			return err
-		}
-		lead, end = ",", "]"
-	}
-	_, err := fmt.Fprintln(a.stdout, end)
-	return err
-}
-
 func (a *app) printList(statuses iter.Seq2[baton.Status, error]) error {
-	t := newTable(a.stdout, "NAME", "MODE", "HOLDER", "FOR", "WAITING")
+	t := newTable(a.stdout, "NAME", "MODE", "HOLDER", "FOR", "WAITING", "EXPIRES")
 	var page [][]string
 	flush := func() error {
 		slices.SortFunc(page, slices.Compare)
@@ -92,15 +75,20 @@ func (a *app) printList(statuses iter.Seq2[baton.Status, error]) error {
 	return flush()
 }
 
+// listRow sums up the holders of a name as if they were one claim, which began
+// with the first and expires with the last.
 func listRow(s view.Status) []string {
 	holders := s.Holders()
 	waiting := strconv.Itoa(len(s.Claims) - len(holders))
 	if len(holders) == 0 {
-		return []string{s.Name, "", "", "", waiting}
+		return []string{s.Name, "", "", "", waiting, ""}
 	}
 	all, owner := holders[0], holders[0].Owner
 	for _, h := range holders[1:] {
 		all.Weight += h.Weight
+		if h.Expires.After(all.Expires) {
+			all.Expires = h.Expires
+		}
 		if h.Limit > 0 {
 			all.Limit = min(cmp.Or(all.Limit, h.Limit), h.Limit)
 		}
@@ -108,5 +96,5 @@ func listRow(s view.Status) []string {
 	if len(holders) > 1 {
 		owner += fmt.Sprintf(" and %d more", len(holders)-1)
 	}
-	return []string{s.Name, all.Mode(), owner, age(all.Since), waiting}
+	return []string{s.Name, all.Mode(), owner, age(all.Since), waiting, timeLeft(all.Expires)}
 }

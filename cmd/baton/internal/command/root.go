@@ -4,6 +4,9 @@ package command
 
 import (
 	"os"
+	"os/signal"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -14,8 +17,12 @@ import (
 func Main() int {
 	child.Guard()
 	configureLibraries()
+	// Go would end the process at a write to a closed pipe, even between taking a
+	// tick and starting its command. With a handler, the write fails instead.
+	// Unlike an ignored signal, a handler is not inherited by the command.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	a := &app{stdout: os.Stdout, stderr: os.Stderr}
-	return a.execute(a.root(), os.Args[1:])
+	return child.Reaping(func() int { return a.execute(a.root(), os.Args[1:]) })
 }
 
 func (a *app) root() *cobra.Command {
@@ -23,10 +30,11 @@ func (a *app) root() *cobra.Command {
 		Use:   "baton",
 		Short: "Run commands under distributed locks",
 		Long: `Baton runs commands under distributed locks, on a store that you already have:
-Redis, ZooKeeper, etcd, PostgreSQL, MySQL or an SQLite file.`,
+Redis, ZooKeeper, etcd, PostgreSQL, MySQL, Kubernetes or an SQLite file.`,
 		Example: `  baton run backup -- ./backup.sh
   baton run --store redis://cache:6379 deploy -- make deploy
-  baton once --store redis://cache:6379 --every 1h report -- ./report.sh`,
+  baton once --store redis://cache:6379 --every 1h report -- ./report.sh
+  baton jobs --store redis://cache:6379`,
 		Version: buildVersion(),
 	}
 	root.PersistentFlags().Var(&a.store, "store", "the store's `URL` (default $BATON_STORE, else local)")
@@ -34,6 +42,10 @@ Redis, ZooKeeper, etcd, PostgreSQL, MySQL or an SQLite file.`,
 		a.runCommand(),
 		a.onceCommand(),
 		a.cronCommand(),
+		a.jobsCommand(),
+		a.acquireCommand(),
+		a.renewCommand(),
+		a.releaseCommand(),
 		a.listCommand(),
 		a.showCommand(),
 		a.evictCommand(),
@@ -44,7 +56,36 @@ Redis, ZooKeeper, etcd, PostgreSQL, MySQL or an SQLite file.`,
 		a.benchCommand(),
 		a.versionCommand(),
 	)
+	root.SetHelpCommand(helpCommand(root))
 	return root
+}
+
+// helpCommand replaces cobra's, which exits 0 for a subcommand that does not exist.
+func helpCommand(root *cobra.Command) *cobra.Command {
+	return &cobra.Command{
+		Use:   "help [SUBCOMMAND]",
+		Short: "Show the help of a subcommand",
+		RunE: func(_ *cobra.Command, args []string) error {
+			cmd, rest, err := root.Find(args)
+			switch {
+			case err != nil:
+				return usagef("%v", err)
+			case len(rest) > 0:
+				return usagef("%s has no subcommand %q", cmd.CommandPath(), rest[0])
+			}
+			cmd.InitDefaultHelpFlag()
+			cmd.InitDefaultVersionFlag()
+			return cmd.Help()
+		},
+		ValidArgsFunction: func(_ *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+			for _, cmd := range root.Commands() {
+				if len(args) == 0 && cmd.IsAvailableCommand() && strings.HasPrefix(cmd.Name(), typed) {
+					names = append(names, cmd.Name())
+				}
+			}
+			return names, cobra.ShellCompDirectiveNoFileComp
+		},
+	}
 }
 
 // Subcommands returns the command line's definition, for checks of its stability.

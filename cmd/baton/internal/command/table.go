@@ -13,7 +13,8 @@ import (
 // is printed whole, and shifts the rest of its own row only.
 const widestColumn = 60
 
-// table prints [plain] text in columns, as wide as a terminal shows it.
+// table prints [plain] text in columns. It allows for characters that a terminal
+// shows at double width.
 type table struct {
 	out    io.Writer
 	rows   [][]string
@@ -54,17 +55,49 @@ func (t *table) flush() error {
 	return err
 }
 
-// age returns the time since t in its two largest units, or "" if t is zero.
-func age(t time.Time) string {
+// formatDuration returns d in its two largest units, down to seconds. A negative
+// duration, which clocks that differ can give, counts as zero.
+func formatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d := max(time.Since(t), 0); {
-	case t.IsZero():
-		return ""
+	switch {
 	case d >= day:
 		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
 	case d >= time.Hour:
 		return fmt.Sprintf("%dh%02dm", d/time.Hour, d%time.Hour/time.Minute)
-	default:
-		return d.Truncate(time.Second).String()
 	}
+	return max(d, 0).Truncate(time.Second).String()
+}
+
+// The functions below return "" for the zero time.
+
+// age returns the time since t.
+func age(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return formatDuration(time.Since(t))
+}
+
+// timeLeft returns the time until t, as "in 5m0s".
+func timeLeft(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return "in " + formatDuration(time.Until(t))
+}
+
+// relative returns how far t is from now, as "5m0s ago" or "in 5m0s".
+func relative(t time.Time) string {
+	if t.IsZero() || t.After(time.Now()) {
+		return timeLeft(t)
+	}
+	return age(t) + " ago"
+}
+
+// formatTime returns t in this machine's zone, to the second.
+func formatTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.RFC3339)
 }

@@ -9,79 +9,113 @@ import (
 	"github.com/baton/baton"
 )
 
+// A wait is shown once it has lasted for the delay, and its holder is then looked
+// up at each poll. A log gets fewer lines than a terminal.
 const (
-	// displayDelay keeps a wait that nobody would notice off the terminal.
-	displayDelay = 100 * time.Millisecond
-	displayPoll  = 2 * time.Second
+	terminalDelay, terminalPoll = 100 * time.Millisecond, 2 * time.Second
+	logDelay, logPoll           = 2 * time.Second, 30 * time.Second
 )
 
-// waitDisplay tells a person what a claim is waiting for, with a line each
-// time that the holder changes. A nil display shows nothing.
+// waitDisplay says on stderr what a claim is waiting for, with a line each time
+// that the holder changes.
 type waitDisplay struct {
-	app     *app
-	name    string
-	reasons chan string
+	app         *app
+	name        string
+	delay, poll time.Duration
+	quiet       bool    // only a wait for an outer baton is shown
+	outerTokens []int64 // with which the batons that started this one hold the name
+
+	reasons chan string // gets the Reason of each EventWaiting
 	cancel  context.CancelFunc
 	showing sync.WaitGroup
+
+	// These are what the last lines said.
+	lastReason, lastHolder string
 }
 
-func newWaitDisplay(a *app, name string) *waitDisplay {
-	return &waitDisplay{app: a, name: name, reasons: make(chan string, 4)}
+// newWaitDisplay returns a display. If quietInLogs is set, an ordinary wait is
+// shown only on a terminal.
+func newWaitDisplay(a *app, name string, quietInLogs bool) *waitDisplay {
+	d := &waitDisplay{
+		app: a, name: name, delay: terminalDelay, poll: terminalPoll,
+		outerTokens: outerTokens(name), reasons: make(chan string, 4), cancel: func() {},
+	}
+	if !isTerminal(a.stderr) {
+		d.poll, d.quiet = logPoll, quietInLogs
+		if len(d.outerTokens) == 0 {
+			d.delay = logDelay
+		}
+	}
+	return d
 }
 
-// waiting says that the claim has to wait. It never blocks.
-func (d *waitDisplay) waiting(reason string) {
-	if d == nil {
+// observe notes that the claim has to wait. It never blocks.
+func (d *waitDisplay) observe(event baton.Event) {
+	if event.Kind != baton.EventWaiting {
 		return
 	}
 	select {
-	case d.reasons <- reason:
+	case d.reasons <- event.Reason:
 	default:
 	}
 }
 
 func (d *waitDisplay) start(ctx context.Context, locks *baton.Client) {
-	if d == nil {
+	if d.quiet && len(d.outerTokens) == 0 {
 		return
 	}
 	ctx, d.cancel = context.WithCancel(ctx)
 	d.showing.Go(func() { d.show(ctx, locks) })
 }
 
-// stop returns when no more will be printed. It may be called again.
+// stop returns when no more will be printed. It may be called again, and on a
+// nil display.
 func (d *waitDisplay) stop() {
-	if d == nil {
-		return
+	if d != nil {
+		d.cancel()
+		d.showing.Wait()
 	}
-	d.cancel()
-	d.showing.Wait()
 }
 
 func (d *waitDisplay) show(ctx context.Context, locks *baton.Client) {
 	var due <-chan time.Time
-	var lastReason, lastHolder string
+	var reason string
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case reason := <-d.reasons:
-			if reason != "" && reason != lastReason {
-				d.app.say("waiting for %q: %s", d.name, reason)
+		case reason = <-d.reasons:
+			if due == nil {
+				due = time.After(d.delay)
 			}
-			lastReason, due = reason, time.After(displayDelay)
 		case <-due:
-			status, _ := locks.Inspect(ctx, d.name) // the acquire reports an outage
-			if id, text := describeHolders(status); id != "" && id != lastHolder {
-				d.app.say("waiting for %q, held by %s", d.name, text)
-				lastHolder = id
+			if status, err := locks.Inspect(ctx, d.name); err == nil { // the acquire itself reports an outage
+				d.print(status, reason)
 			}
-			due = time.After(displayPoll)
+			due = time.After(d.poll)
 		}
 	}
 }
 
-// describeHolders returns what identifies the first holder, which is empty if
-// nobody holds, and a description of them all.
+// print says what has changed since the last call.
+func (d *waitDisplay) print(status baton.Status, reason string) {
+	if reason != "" && reason != d.lastReason && !d.quiet {
+		d.app.say("waiting for %q: %s", d.name, reason)
+	}
+	holder, text := describeHolders(status)
+	switch {
+	case holder == "" || holder == d.lastHolder:
+	case heldWith(status, d.outerTokens):
+		d.app.say("waiting for %q, held by the baton that started this one; if that is waiting for this command, "+
+			"neither will ever finish: use another name, or leave out the inner baton", d.name)
+	case !d.quiet:
+		d.app.say("waiting for %q, held by %s", d.name, text)
+	}
+	d.lastReason, d.lastHolder = reason, holder
+}
+
+// describeHolders returns an id of the first holder, and a description of all
+// the holders. Both are empty if nobody holds.
 func describeHolders(status baton.Status) (id, text string) {
 	holders := 0
 	for _, claim := range status.Claims {

@@ -1,8 +1,8 @@
-// Package doctor tries a lock on a store, and reports how it went.
+// Package doctor tries each kind of lock on a store, reads the server's settings,
+// and reports which of Baton's promises hold there.
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,59 +16,95 @@ import (
 	"github.com/baton/baton/internal/storeurl"
 )
 
-// stageTimeout bounds each part of the examination.
+// stageTimeout bounds each wait of the examination.
 const stageTimeout = 10 * time.Second
+
+// check is one part of the examination. It gets a name that nothing else uses,
+// and releases what it has acquired unless it fails.
+type check struct {
+	name     string
+	run      func(e *exam, ctx context.Context, name string) error
+	promises []string // those that it tests
+}
+
+// checks run in this order. Between them they test every promise.
+var checks = []check{
+	{"mutex", (*exam).checkMutex, []string{"P1", "P5", "P8"}},
+	{"shared", (*exam).checkShared, []string{"P1"}},
+	{"semaphore", (*exam).checkSemaphore, []string{"P1"}},
+	{"order", (*exam).checkOrder, []string{"P6"}},
+	{"cancelling", (*exam).checkCancel, []string{"P7"}},
+	{"expiry", (*exam).checkExpiry, []string{"P2", "P4"}},
+	{"ownership", (*exam).checkOwnership, []string{"P3"}},
+	{"names", (*exam).checkNames, []string{"P10"}},
+	{"once", (*exam).checkOnce, nil},
+	{"clean-up", (*exam).checkResidue, []string{"P9"}},
+}
 
 // exam is two clients of one store, which stand for two processes.
 type exam struct {
 	Report
 	first, second *baton.Client
-	driver        seam.Driver
-	woken         atomic.Bool
-	granted       atomic.Int64 // the TTL
-	waiting       chan struct{}
+	driver        seam.Driver // the first client's
+	names         []string    // all that the checks have used
+
+	woken      atomic.Bool           // the store has woken a claim of the second client
+	grantedTTL atomic.Int64          // of the first lease
+	runsErr    atomic.Pointer[error] // why the first client could not record a run
 }
 
 // Examine returns a report if the store answers, and an error unless locking
 // works there. The caller fills in the report's Store.
 func Examine(ctx context.Context, store baton.Store, ttl time.Duration, opts ...baton.Option) (_ *Report, err error) {
-	e := &exam{Report: Report{TTLAsked: Duration(ttl), Risks: []Risk{}}, waiting: make(chan struct{}, 1)}
+	e := &exam{Report: Report{TTLAsked: Duration(ttl), Passed: []string{}, Notes: []string{}, Risks: []Risk{}, Unchecked: []Risk{}}}
 	opts = append(slices.Clip(opts), baton.WithTTL(ttl), baton.WithObserver(e.observe))
-	if e.first, e.driver, err = storeurl.Connect(ctx, store, nil, opts...); err != nil {
+	if e.first, e.driver, err = storeurl.Connect(ctx, e.noteRunErrors(store), nil, opts...); err != nil {
 		return nil, err
 	}
-	defer e.first.Close()
-	var listener seam.Driver
-	if e.second, listener, err = storeurl.Connect(ctx, e.listenIn(store), nil, opts...); err != nil {
+	defer e.first.Close() // releases whatever a failed check still holds
+	var secondDriver seam.Driver
+	if e.second, secondDriver, err = storeurl.Connect(ctx, e.noteWakeUps(store), nil, opts...); err != nil {
 		return nil, err
 	}
 	defer e.second.Close()
 
 	if err = e.timeRoundTrip(ctx); err == nil {
-		err = e.tryLock(ctx)
+		err = e.runChecks(ctx)
 	}
-	e.Works, e.TTLGranted = err == nil, Duration(e.granted.Load())
-	e.diagnose(ctx, listener)
+	e.Works, e.TTLGranted = err == nil, Duration(e.grantedTTL.Load())
+	e.diagnose(ctx, secondDriver)
 	if e.Works {
-		e.Promises = judge(e.driver.Traits(), e.Risks)
+		e.Promises = judge(e.driver.Traits(), e.Risks, e.Unchecked)
 	}
 	return &e.Report, err
 }
 
-func (e *exam) observe(event baton.Event) {
-	switch event.Kind {
-	case baton.EventAcquired:
-		e.granted.CompareAndSwap(0, int64(event.TTL))
-	case baton.EventWaiting:
-		select {
-		case e.waiting <- struct{}{}:
+// runChecks stops at the first check that fails. Once the mutex has worked, a
+// check that the store does not offer or the user may not make is no failure.
+func (e *exam) runChecks(ctx context.Context) error {
+	prefix := "baton-doctor/" + rand.Text() + "/"
+	for i, c := range checks {
+		e.names = append(e.names, prefix+c.name)
+		switch err := c.run(e, ctx, prefix+c.name); {
+		case err == nil:
+			e.Passed = append(e.Passed, c.name)
+		case i > 0 && errors.Is(err, errors.ErrUnsupported):
+			e.Notes = append(e.Notes, fmt.Sprintf("The %s check does not apply to this store.", c.name))
+		case i > 0 && errors.Is(err, seam.ErrDenied):
+			e.Unchecked = append(e.Unchecked, Risk{
+				Problem:  fmt.Sprintf("the %s check was refused: %v", c.name, err),
+				Fix:      "grant this user what the error names; the store's page in the manual lists the permissions",
+				Promises: c.promises,
+			})
 		default:
+			return fmt.Errorf("the %s check failed: %w", c.name, err)
 		}
 	}
+	return nil
 }
 
-// listenIn returns the store, noting whether it ever wakes a claim.
-func (e *exam) listenIn(store seam.Store) seam.Store {
+// noteWakeUps returns the store, noting whether it ever wakes a claim.
+func (e *exam) noteWakeUps(store seam.Store) seam.Store {
 	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
 		wake := env.Wake
 		env.Wake = func(id string, token int64) {
@@ -80,13 +116,11 @@ func (e *exam) listenIn(store seam.Store) seam.Store {
 }
 
 func (e *exam) timeRoundTrip(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, stageTimeout)
-	defer cancel()
 	times := make([]Duration, 5)
 	for i := range times {
 		start := time.Now()
-		if err := e.driver.Ping(ctx); err != nil {
-			return fmt.Errorf("%w: %w", baton.ErrUnavailable, err)
+		if err := storeurl.Ping(ctx, e.driver, stageTimeout); err != nil {
+			return err
 		}
 		times[i] = Duration(time.Since(start))
 	}
@@ -95,80 +129,27 @@ func (e *exam) timeRoundTrip(ctx context.Context) error {
 	return nil
 }
 
-// tryLock takes, hands over and releases a lock. It does so a few times and
-// keeps the last figures, since the first round also connects and subscribes.
-func (e *exam) tryLock(ctx context.Context) error {
-	name := "baton-doctor/" + rand.Text()
-	for range 3 {
-		start := time.Now()
-		lease, err := e.first.Mutex(name).TryAcquire(ctx)
-		if errors.Is(err, baton.ErrBusy) { // a restart guard
-			lease, err = e.first.Mutex(name, baton.WithWait(time.Duration(e.TTLAsked)+stageTimeout)).Acquire(ctx)
-		}
-		if err != nil {
-			return err
-		}
-		e.Acquire = Duration(time.Since(start))
-		if lease, err = e.handOver(ctx, lease); err != nil {
-			return err
-		}
-		start = time.Now()
-		if err := lease.Release(ctx); err != nil {
-			return err
-		}
-		e.Release = Duration(time.Since(start))
-	}
-	return nil
-}
-
-// handOver passes the name of a lease to the second client.
-func (e *exam) handOver(ctx context.Context, held *baton.Lease) (*baton.Lease, error) {
-	select {
-	case <-e.waiting: // from a wait of the first client's
-	default:
-	}
-	var next *baton.Lease
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		next, err = e.second.Mutex(held.Name(), baton.WithWait(stageTimeout)).Acquire(ctx)
-	}()
-	select {
-	case <-done:
-		return nil, cmp.Or(err, errors.New("the store granted one name to two clients"))
-	case <-e.waiting:
-	}
-	time.Sleep(50 * time.Millisecond) // a real wait outlasts its subscription's set-up
-
-	start := time.Now()
-	released := held.Release(ctx)
-	<-done
-	e.HandOver = Duration(time.Since(start))
-	if err := cmp.Or(released, err); err != nil {
-		return nil, err
-	}
-	if next.Token() <= held.Token() {
-		return nil, fmt.Errorf("the store gave token %d after token %d", next.Token(), held.Token())
-	}
-	return next, nil
-}
-
-// diagnose asks the driver that has waited, since it knows how it is woken.
+// diagnose adds what the server says about itself. The driver should be one that
+// has waited for a lock, since only then does it know whether it has to poll.
 func (e *exam) diagnose(ctx context.Context, driver seam.Driver) {
 	ctx, cancel := context.WithTimeout(ctx, stageTimeout)
 	defer cancel()
 	before := time.Now()
 	d, err := driver.Diagnose(ctx)
 	if err != nil {
-		d.Risks = append(d.Risks, seam.Risk{
-			Problem: "the server's settings could not be read: " + err.Error(),
-			Fix:     "check them against the store's page in the manual",
+		d.Unchecked = append(d.Unchecked, seam.Risk{
+			Problem:  "the server's settings could not be read: " + err.Error(),
+			Fix:      "check them against the store's page in the manual",
+			Promises: []string{"P1", "P2", "P4", "P5"}, // those that a setting of some store can break
 		})
 	}
 	e.Server, e.WakeUps = d.Server, e.woken.Load() && !d.Polls
+	e.Notes = append(e.Notes, d.Notes...)
 	for _, risk := range d.Risks {
 		e.Risks = append(e.Risks, Risk(risk))
+	}
+	for _, setting := range d.Unchecked {
+		e.Unchecked = append(e.Unchecked, Risk(setting))
 	}
 	e.Risks = append(e.Risks, clockRisks(d.Clock, before, time.Now())...)
 }

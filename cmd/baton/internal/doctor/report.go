@@ -15,8 +15,8 @@ type Report struct {
 	Server    string   `json:"server"`
 	RoundTrip Duration `json:"round_trip_ms"`
 
-	// Works says that a lock excluded, was handed over and was released. The
-	// fields from here to Promises mean nothing without it.
+	// Works says that no check failed. The fields from here to Promises mean
+	// nothing unless it is set.
 	Works      bool      `json:"works"`
 	Acquire    Duration  `json:"acquire_ms"`
 	HandOver   Duration  `json:"hand_over_ms"`
@@ -26,7 +26,10 @@ type Report struct {
 	WakeUps    bool      `json:"wake_ups"`
 	Promises   []Promise `json:"promises"`
 
-	Risks []Risk `json:"risks"`
+	Passed    []string `json:"passed"`    // the names of the checks that passed
+	Notes     []string `json:"notes"`     // facts about the set-up
+	Risks     []Risk   `json:"risks"`     // settings under which a promise can break
+	Unchecked []Risk   `json:"unchecked"` // what could not be checked, and the permission that it takes
 }
 
 // Duration is a number of milliseconds in JSON.
@@ -44,7 +47,7 @@ func (d Duration) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(time.Duration(d).Microseconds()) / 1000)
 }
 
-// Promise says whether one of Baton's promises "holds", is "at risk" or is "not kept".
+// Promise is the verdict on one of Baton's promises.
 type Promise struct {
 	ID      string `json:"id"`
 	Name    string `json:"name"`
@@ -58,25 +61,41 @@ type Risk struct {
 	Promises []string `json:"promises,omitempty"`
 }
 
-func judge(traits seam.Traits, risks []Risk) []Promise {
+// The verdicts, from the worst to the best.
+const (
+	notKept = "not kept" // this kind of store never keeps the promise
+	atRisk  = "at risk"  // a setting can break it
+	unknown = "unknown"  // it depends on something that could not be checked
+	holds   = "holds"
+)
+
+// promiseNames are those of P1, P2 and so on.
+var promiseNames = []string{
+	"Exclusion", "No deadlock", "Ownership", "Told first", "Fencing",
+	"Order", "No ghosts", "Honest errors", "No residue", "Any name",
+}
+
+// judge gives the verdict on each promise, for a store where no check has failed.
+func judge(traits seam.Traits, risks, unchecked []Risk) []Promise {
 	var promises []Promise
-	for i, name := range []string{
-		"Exclusion", "No deadlock", "Ownership", "Told first", "Fencing",
-		"Order", "No ghosts", "Honest errors", "No residue", "Any name",
-	} {
-		p := Promise{ID: fmt.Sprint("P", i+1), Name: name, Verdict: "holds"}
-		if name == "Order" && traits.Unordered {
-			p.Verdict = "not kept"
-		} else if slices.ContainsFunc(risks, func(r Risk) bool { return slices.Contains(r.Promises, p.ID) }) {
-			p.Verdict = "at risk"
+	for i, name := range promiseNames {
+		p := Promise{ID: fmt.Sprint("P", i+1), Name: name, Verdict: holds}
+		concerns := func(r Risk) bool { return slices.Contains(r.Promises, p.ID) }
+		switch {
+		case name == "Order" && traits.Unordered:
+			p.Verdict = notKept
+		case slices.ContainsFunc(risks, concerns):
+			p.Verdict = atRisk
+		case slices.ContainsFunc(unchecked, concerns):
+			p.Verdict = unknown
 		}
 		promises = append(promises, p)
 	}
 	return promises
 }
 
-// clockRisks compares the server's clock with this machine's, which was read
-// before and after it.
+// clockRisks returns a risk if the server's clock is far from this machine's.
+// The server's was read between the local times before and after.
 func clockRisks(server, before, after time.Time) []Risk {
 	const large = time.Second
 	off, side := server.Sub(after), "ahead of"

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/seam"
-	"github.com/baton/baton/store/memstore"
 )
 
 func TestOnlyALargeClockDifferenceIsARisk(t *testing.T) {
@@ -26,22 +25,20 @@ func TestOnlyALargeClockDifferenceIsARisk(t *testing.T) {
 	}
 }
 
-func TestVerdictsFollowTraitsAndRisks(t *testing.T) {
-	var got []string
-	for _, p := range judge(seam.Traits{Unordered: true}, []Risk{{Promises: []string{"P1", "P6"}}}) {
-		if p.Verdict != "holds" {
-			got = append(got, p.ID+" "+p.Verdict)
-		}
-	}
-	if got := strings.Join(got, ", "); got != "P1 at risk, P6 not kept" {
+func TestWorstVerdictWins(t *testing.T) {
+	promises := judge(seam.Traits{Unordered: true}, []Risk{{Promises: []string{"P1", "P6"}}}, []Risk{{Promises: []string{"P1", "P4", "P6"}}})
+	if got := doubts(promises); got != "P1 at risk, P4 unknown, P6 not kept" {
 		t.Errorf("the verdicts are %s", got)
 	}
 }
 
-func TestStoreThatDoesNotExcludeDoesNotWork(t *testing.T) {
-	apart := seam.NewStore(func(env seam.Env) (seam.Driver, error) { return seam.Open(memstore.New(), env) })
-	report, err := Examine(t.Context(), apart, time.Second)
-	if err == nil || report.Works {
-		t.Errorf("the report is %+v, with error %v", report, err)
+// doubts lists the verdicts other than "holds".
+func doubts(promises []Promise) string {
+	var got []string
+	for _, p := range promises {
+		if p.Verdict != holds {
+			got = append(got, p.ID+" "+p.Verdict)
+		}
 	}
+	return strings.Join(got, ", ")
 }

@@ -1,0 +1,85 @@
+package command
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/faultdriver"
+	"github.com/baton/baton/store/memstore"
+)
+
+// leaseFor acquires a lease as the runner would, on a store in memory with faults.
+func leaseFor(t *testing.T, r *runner, faults *faultdriver.Faults) *baton.Lease {
+	t.Helper()
+	store := faults.Wrap(memstore.New())
+	locks, err := baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+		driver, err := seam.Open(store, env)
+		return renewOften(driver), err
+	}), baton.WithObserver(r.observe))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = locks.Close() })
+	lease, err := locks.Mutex("x", r.lockOptions()...).Acquire(t.Context())
+	if err != nil || !r.awaitGrant(lease) {
+		t.Fatal(err)
+	}
+	return lease
+}
+
+func TestShortMaxHoldIsNotSpentOnGrace(t *testing.T) {
+	for _, c := range []struct{ maxHold, grace, want time.Duration }{
+		{0, 0, 5 * time.Second},
+		{0, time.Second, time.Second},
+		{0, time.Hour, 5 * time.Second},
+		{time.Hour, 0, 5 * time.Second},
+		{14 * time.Second, 0, 1400 * time.Millisecond},
+		{4 * time.Second, 0, 400 * time.Millisecond},
+		{4 * time.Second, time.Millisecond, time.Millisecond},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := new(app).newRunner()
+			r.maxHold, r.grace = durationFlag{c.maxHold, c.maxHold > 0}, durationFlag{c.grace, c.grace > 0}
+			lease := leaseFor(t, r, new(faultdriver.Faults))
+			if d := r.deadline(lease)(); d.Kill.Sub(d.Term) != c.want || !d.Kill.Equal(lease.ValidUntil()) {
+				t.Errorf("%+v: TERM comes %v before KILL", c, d.Kill.Sub(d.Term))
+			}
+		})
+	}
+}
+
+// survives reports whether a command with the default settings would be spared
+// TERM by an outage that starts at the given time after the grant.
+func survives(t *testing.T, fail func(*faultdriver.Faults), start, length time.Duration) (survived bool) {
+	synctest.Test(t, func(t *testing.T) {
+		r, faults := new(app).newRunner(), new(faultdriver.Faults)
+		deadline := r.deadline(leaseFor(t, r, faults))
+		defer faults.Heal()
+		defer time.AfterFunc(start, func() { fail(faults) }).Stop()
+		defer time.AfterFunc(start+length, faults.Heal).Stop()
+		for end := time.Now().Add(start + length + defaultTTL); time.Now().Before(end); {
+			term := deadline().Term // all that the guardian knows until the next poll
+			if time.Sleep(r.deadlinePoll()); !time.Now().Before(term) {
+				return
+			}
+		}
+		survived = true
+	})
+	return survived
+}
+
+func TestCommandSurvivesSixSecondsOfOutageWheneverItStarts(t *testing.T) {
+	for name, fail := range map[string]func(*faultdriver.Faults){"refusing": (*faultdriver.Faults).Refuse, "silent": (*faultdriver.Faults).Cut} {
+		for start := 49 * time.Millisecond; start < 5*time.Second; start += 50 * time.Millisecond {
+			if !survives(t, fail, start, 6*time.Second) {
+				t.Errorf("a store that is %s from %v after the grant ends the command", name, start)
+			}
+		}
+		if survives(t, fail, time.Second, 9*time.Second) {
+			t.Errorf("a store that is %s for longer than the lease allows does not end the command", name)
+		}
+	}
+}

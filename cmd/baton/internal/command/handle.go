@@ -1,0 +1,111 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+)
+
+const handleHelp = `Give it the same store as 'baton acquire'. A store that is down is retried for 15s.
+
+Exit codes:
+  64   bad usage or handle   76   the lock was no longer held
+  69   store unavailable     77   credentials refused`
+
+func (a *app) renewCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "renew HANDLE",
+		Short: "Keep a lock from 'baton acquire' for another TTL",
+		Long: `Restart the TTL of the lock that 'baton acquire' printed HANDLE for. The handle
+stays the same. If renewing fails, the lock stays held for the rest of its TTL.
+` + handleHelp,
+		Example: `  baton renew "$handle" || exit`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withHandle(cmd, args, func(d seam.Driver) seam.Driver { return neverLeaving{d} }, a.renew)
+		},
+	}
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "release HANDLE",
+		Short: "Free a lock from 'baton acquire'",
+		Long: `Release the lock that 'baton acquire' printed HANDLE for. A handle whose lock has
+expired or been released frees nothing, whoever holds the name by then.
+` + handleHelp,
+		Example: `  baton release "$handle"`,
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.withHandle(cmd, args, nil, a.release) },
+	}
+}
+
+// withHandle calls use with a client, and the handle that is the one argument.
+func (a *app) withHandle(cmd *cobra.Command, args []string, wrap func(seam.Driver) seam.Driver,
+	use func(context.Context, *baton.Client, string) error,
+) error {
+	if len(args) != 1 || strings.TrimSpace(args[0]) == "" {
+		return usagef("%s takes one HANDLE, as 'baton acquire' printed it", cmd.Name())
+	}
+	locks, _, err := a.newClient(wrap)
+	if err != nil {
+		return err
+	}
+	defer locks.Close()
+	err = use(cmd.Context(), locks, strings.TrimSpace(args[0]))
+	if errors.Is(err, baton.ErrLost) {
+		return fmt.Errorf("%w\nthe lock has expired, was released or evicted, or is in another store", err)
+	}
+	return err
+}
+
+// resumeAnd resumes a handle and passes its lease to finish. It starts again
+// from the handle while the store is unavailable.
+func (a *app) resumeAnd(ctx context.Context, locks *baton.Client, handle string, finish func(context.Context, *baton.Lease) error) error {
+	return a.rideOut(ctx, defaultTTL, func(timeout time.Duration) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		lease, err := locks.Resume(ctx, handle)
+		if err != nil {
+			return err
+		}
+		return finish(ctx, lease)
+	})
+}
+
+func (a *app) renew(ctx context.Context, locks *baton.Client, handle string) error {
+	return a.resumeAnd(ctx, locks, handle, func(ctx context.Context, lease *baton.Lease) error {
+		_, err := lease.Detach(ctx)
+		return err
+	})
+}
+
+func (a *app) release(ctx context.Context, locks *baton.Client, handle string) error {
+	tried := false
+	err := a.resumeAnd(ctx, locks, handle, func(ctx context.Context, lease *baton.Lease) error {
+		tried = true
+		return lease.Release(ctx)
+	})
+	if tried && errors.Is(err, baton.ErrLost) {
+		return nil // the claim was there, and a release whose answer was lost has removed it
+	}
+	return err
+}
+
+// neverLeaving is the driver of renew, which must not remove a claim whatever
+// goes wrong. A client removes the claim of a lease that it could not detach,
+// and the holder of the handle may still be relying on that claim.
+type neverLeaving struct{ seam.Driver }
+
+func (d neverLeaving) Submit(step *seam.Step) {
+	if step.Op == seam.Leave {
+		step.Done(seam.Result{State: seam.Left}, nil)
+		return
+	}
+	d.Driver.Submit(step)
+}

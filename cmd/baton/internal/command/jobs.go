@@ -1,0 +1,180 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/cmd/baton/internal/view"
+)
+
+const jobsHelp = `List the jobs whose names start with PREFIX, with the latest run of each. A job
+is a name that 'baton once', 'baton cron' or the library's Once is used on.
+'baton show NAME' lists a job's last 20 runs.
+
+States:
+  running     its latest run is going on
+  succeeded   its latest run ended well
+  failed      its latest run ended with an error
+  died        the machine that ran it went away without reporting
+  overdue     its next tick passed more than --late ago, and nothing is running
+  unknown     a tick was taken, and no run is on record
+
+With --check, the exit code is 1 if a job is failed, died or overdue, or if there
+is no job.`
+
+// jobListing is one call of baton jobs.
+type jobListing struct {
+	*app
+	asJSON, check bool
+	late          durationFlag
+
+	jobs       []baton.Job // sorted by name
+	unreadable int         // how many of them have a record that cannot be read
+}
+
+func (a *app) jobsCommand() *cobra.Command {
+	l := &jobListing{app: a, late: durationFlag{value: time.Minute}}
+	cmd := &cobra.Command{
+		Use:   "jobs [PREFIX]",
+		Short: "Tell whether each job ran, where, and whether it succeeded",
+		Long:  jobsHelp,
+		Example: `  baton jobs --store redis://cache:6379
+  baton jobs billing/ --json
+  baton jobs backup --check --late 15m     # for a monitor`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := l.read(cmd.Context(), cmp.Or(args...)); err != nil {
+				return err
+			}
+			return cmp.Or(l.print(), l.verdict(cmp.Or(args...)))
+		},
+	}
+	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print a JSON array, with every run on record")
+	cmd.Flags().BoolVar(&l.check, "check", false, "exit 1 if a job needs attention, or there is none")
+	cmd.Flags().Var(&l.late, "late", "how long after its next tick a job counts as overdue")
+	return cmd
+}
+
+func (l *jobListing) read(ctx context.Context, prefix string) error {
+	locks, _, err := l.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer locks.Close()
+	for job, err := range locks.Jobs(ctx, prefix) {
+		switch {
+		case err != nil && job.Name == "":
+			return err
+		case err != nil:
+			l.say("%s", errorText(err))
+			job.State = baton.JobUnknown
+			l.unreadable++
+		default:
+			job.State = job.StateAfter(l.late.value)
+		}
+		l.jobs = append(l.jobs, job)
+	}
+	slices.SortFunc(l.jobs, func(a, b baton.Job) int { return strings.Compare(a.Name, b.Name) })
+	return nil
+}
+
+func (l *jobListing) print() error {
+	if l.asJSON {
+		return printJSONArray(l.app, func(yield func(baton.Job, error) bool) {
+			for _, job := range l.jobs {
+				if !yield(job, nil) {
+					return
+				}
+			}
+		}, view.OfJob)
+	}
+	if len(l.jobs) == 0 {
+		return nil
+	}
+	t := newTable(l.stdout, "NAME", "STATE", "LAST RUN", "TOOK", "OWNER", "LAST SUCCESS", "NEXT TICK", "ERROR")
+	for _, job := range l.jobs {
+		last := baton.Run{Started: job.LastTick} // all that is known of a job with no run on record
+		if len(job.Runs) > 0 {
+			last = job.Runs[0]
+		}
+		t.add(job.Name, string(job.State), relative(last.Started), took(last), last.Owner,
+			relative(job.LastSuccess), relative(job.NextTick), last.Error)
+	}
+	return t.flush()
+}
+
+// verdict returns the error that chooses the exit code.
+func (l *jobListing) verdict(prefix string) error {
+	none := "no job has run"
+	if prefix != "" {
+		none = fmt.Sprintf("no job that starts with %q has run", prefix)
+	}
+	troubled := slices.DeleteFunc(slices.Clone(l.jobs), func(job baton.Job) bool {
+		return job.State != baton.JobFailed && job.State != baton.JobDied && job.State != baton.JobOverdue
+	})
+	switch {
+	case l.check && len(l.jobs) == 0:
+		return exitError{exitFailure, none}
+	case l.check && len(troubled) > 0:
+		return exitError{exitFailure, summarize(troubled)}
+	case l.unreadable > 0:
+		return exitError{code: exitFailure}
+	case len(l.jobs) == 0 && !l.asJSON:
+		l.say("%s", none)
+	}
+	return nil
+}
+
+// summarize gives the states of the first few jobs, in one line.
+func summarize(jobs []baton.Job) string {
+	const named = 3
+	var parts []string
+	for _, job := range jobs[:min(len(jobs), named)] {
+		parts = append(parts, fmt.Sprintf("%q: %s", job.Name, job.State))
+	}
+	if len(jobs) > named {
+		parts = append(parts, fmt.Sprintf("and %d more", len(jobs)-named))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// printJob prints a job's state and its runs.
+func printJob(out io.Writer, job baton.Job) error {
+	summary := "job: " + string(job.State)
+	if !job.LastSuccess.IsZero() {
+		summary += "; last success " + formatTime(job.LastSuccess)
+	}
+	if !job.NextTick.IsZero() {
+		summary += "; next tick " + formatTick(job.NextTick)
+	}
+	if _, err := fmt.Fprintf(out, "\n%s\n", plain(summary)); err != nil || len(job.Runs) == 0 {
+		return err
+	}
+	t := newTable(out, "TICK", "OUTCOME", "STARTED", "TOOK", "OWNER", "ERROR")
+	for _, run := range job.Runs {
+		t.add(formatTick(run.Tick), string(run.Outcome), formatTime(run.Started), took(run), run.Owner, run.Error)
+	}
+	return t.flush()
+}
+
+// took returns how long a run lasted or has lasted so far, or "" if that is unknown.
+func took(run baton.Run) string {
+	switch d := run.Ended.Sub(run.Started); {
+	case run.Outcome == baton.JobRunning:
+		return age(run.Started)
+	case run.Ended.IsZero():
+		return ""
+	case d < time.Second:
+		return max(d, 0).Round(time.Millisecond).String()
+	default:
+		return formatDuration(d)
+	}
+}

@@ -1,0 +1,200 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/cmd/baton/internal/child"
+	"github.com/baton/baton/internal/seam"
+)
+
+// runner runs the user's command under a lease, for run, once and cron.
+type runner struct {
+	claimant
+	maxHold, grace durationFlag
+	argv           []string
+
+	// background is set for cron, which outlives the command and so has to get
+	// Ctrl-C itself.
+	background bool
+
+	prepared *child.Supervisor // started ahead of need; nil once it is used
+
+	grants  chan grant // from the client's observer, which has a goroutine of its own
+	granted grant      // of the lease that the command runs under
+}
+
+func (a *app) newRunner() *runner {
+	return &runner{claimant: claimant{app: a}, grants: make(chan grant, 16)}
+}
+
+func (r *runner) register(cmd *cobra.Command, defaultWait string) {
+	r.claimFlags.register(cmd, defaultWait, "how long the name stays held if this machine dies (default 15s)")
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // the command's own flags are not ours
+	flags.Var(&r.maxHold, "max-hold", "end the command, and exit 76, after holding for this long")
+	flags.Var(&r.grace, "grace", "time from TERM to KILL (default and limit: a third of the TTL)")
+}
+
+// parse takes NAME, one more operand for each label, and the command, and returns
+// the operands after NAME. Flags may follow any operand. As with flock(1), the
+// -- before the command is optional.
+func (r *runner) parse(cmd *cobra.Command, args []string, labels ...string) ([]string, error) {
+	flags := cmd.Flags()
+	dashFirst, dashLast := flags.ArgsLenAtDash() == 0, false
+	var operands []string
+	for _, label := range append([]string{"NAME"}, labels...) {
+		// A -- may come before an operand that starts with a dash. A second -- is
+		// then required, because more often the operand was forgotten.
+		if len(args) == 0 || (dashFirst || dashLast) && !slices.Contains(args, "--") {
+			return nil, usagef("%s is missing; write %s", label, cmd.UseLine())
+		}
+		operands = append(operands, args[0])
+		rest := args[1:]
+		if err := flags.Parse(rest); err != nil {
+			return nil, usagef("%v", explainFlagError(cmd, err))
+		}
+		args = flags.Args()
+		dashLast = len(args) < len(rest) && rest[len(rest)-len(args)-1] == "--"
+	}
+	if help, _ := flags.GetBool("help"); help {
+		return nil, pflag.ErrHelp
+	}
+	r.name, r.argv = operands[0], args
+	return operands[1:], cmp.Or(r.checkCommandLine(cmd, dashLast), r.check())
+}
+
+func (r *runner) checkCommandLine(cmd *cobra.Command, afterDash bool) error {
+	switch {
+	case len(r.argv) == 0 && strings.Trim(r.name, "0123456789") == "": // flock(1) takes a file descriptor
+		return usagef("the command is missing; to hold a lock over several steps of a script, use 'baton acquire' and 'baton release'")
+	case len(r.argv) == 0:
+		return usagef("the command is missing; write %s", cmd.UseLine())
+	case !afterDash && slices.Contains(r.argv, "--") && !child.Exists(r.argv[0]):
+		return usagef("unexpected %q before --; quote an argument that has spaces or stars, and write %s", r.argv[0], cmd.UseLine())
+	case r.maxHold.given && r.maxHold.value == 0:
+		return usagef("--max-hold must be more than 0")
+	}
+	return nil
+}
+
+// checkProgram returns an error if the command could not start. It comes first,
+// so that such a command neither waits for the lock nor uses up a tick.
+func (r *runner) checkProgram() error { return resultError(child.Check(r.argv[0])) }
+
+// session is [claimant.session] for a subcommand that runs the command once.
+func (r *runner) session(cmd *cobra.Command, use func(context.Context, *baton.Client) error) (err error) {
+	if err := r.checkProgram(); err != nil {
+		return err
+	}
+	if r.prepared, err = child.Prepare(); err != nil { // it starts up while the store answers
+		return exitError{child.CannotRun, err.Error()}
+	}
+	defer func() {
+		if r.prepared != nil {
+			r.prepared.Close()
+		}
+	}()
+	err = r.claimant.session(cmd, connection{
+		wrap:        renewOften,
+		options:     []baton.Option{baton.WithObserver(r.observe)},
+		outageLimit: cmp.Or(r.ttl.value, defaultTTL),
+	}, use)
+	if exit, _ := errors.AsType[exitError](err); endedByBaton(exit) {
+		return exit // without the library's error, which it has logged already
+	}
+	return err
+}
+
+// lockOptions returns the options for a lock or for Once.
+func (r *runner) lockOptions() []baton.Option {
+	if r.maxHold.given {
+		return append(r.waitOptions(), baton.WithMaxHold(r.maxHold.value))
+	}
+	return r.waitOptions()
+}
+
+// supervise runs the command once. The tick is zero for run.
+func (r *runner) supervise(lease *baton.Lease, tick time.Time) error {
+	r.display.stop()
+	if !r.awaitGrant(lease) {
+		return r.expiryError(lease)
+	}
+	signals, err := r.interrupts.commandStarts()
+	if err != nil {
+		return err
+	}
+	supervisor := r.prepared
+	if r.prepared = nil; supervisor == nil {
+		if supervisor, err = child.Prepare(); err != nil {
+			return exitError{child.CannotRun, err.Error()}
+		}
+	}
+	defer supervisor.Close()
+	result := supervisor.Run(child.Command{
+		Args:       r.argv,
+		Env:        environment(lease, tick),
+		Deadline:   r.deadline(lease),
+		Poll:       r.deadlinePoll(),
+		Lost:       lease.Context().Done(),
+		Grace:      r.graceTime(),
+		Signals:    signals,
+		Background: r.background,
+		Suspending: func(left time.Duration) {
+			r.say("suspended: nothing renews the lease, so the command ends in %v unless it is resumed", left.Truncate(100*time.Millisecond))
+		},
+	})
+	if result.Expired {
+		return r.expiryError(lease)
+	}
+	return resultError(result)
+}
+
+// resultError returns the error that gives Baton the command's exit code.
+func resultError(result child.Result) error {
+	if result.Code == 0 {
+		return nil
+	}
+	return exitError{result.Code, result.Problem}
+}
+
+// expiryError explains why Baton ended the command.
+func (r *runner) expiryError(lease *baton.Lease) error {
+	cause := "could not be renewed in time"
+	switch {
+	case r.nearMaxHold(time.Now().Add(r.maxHoldGrace())):
+		cause = fmt.Sprintf("reached its --max-hold of %v", r.maxHold.value)
+	case lease.Err() != nil:
+		cause = "was lost"
+	}
+	return exitError{exitLost, fmt.Sprintf("the lease on %q %s, so the command was ended", r.name, cause)}
+}
+
+// endedByBaton reports whether err is from expiryError. A command that exits 76
+// of its own accord has no message.
+func endedByBaton(err error) bool {
+	exit, _ := errors.AsType[exitError](err)
+	return exit.code == exitLost && exit.message != ""
+}
+
+// renewOften wraps the driver of a client whose leases cover a command. The
+// command gets TERM a third of the TTL before its lease ends, so at the usual
+// rate of renewal it would survive only a short outage.
+func renewOften(driver seam.Driver) seam.Driver { return oftenRenewed{driver} }
+
+type oftenRenewed struct{ seam.Driver }
+
+func (d oftenRenewed) Traits() seam.Traits {
+	traits := d.Driver.Traits()
+	traits.RenewOften = true
+	return traits
+}
