@@ -124,15 +124,7 @@ func (w *localWaiters) advance(c *claim) error {
 		ahead := blockers(w.listing[:i], c.Mode)
 		if len(ahead) == 0 {
 			if !listed {
-				// The listing is old, so the claim's own node may be gone too.
-				exists, err := w.session.watches.exists(c.path)
-				if err != nil {
-					return err
-				}
-				if !exists {
-					w.session.nodeDeleted(c.path)
-					return nil
-				}
+				return w.grantIfPresent(c, i)
 			}
 			w.grant(c, i)
 			return nil
@@ -213,6 +205,21 @@ func (w *localWaiters) watch(names []string) (int, error) {
 		return err
 	})
 	return int(missing.Load()), err
+}
+
+// grantIfPresent grants a claim by an old listing, which cannot tell whether the
+// claim's own node still exists.
+func (w *localWaiters) grantIfPresent(c *claim, ahead int) error {
+	exists, err := w.session.watches.exists(c.path)
+	switch {
+	case err != nil:
+		return err
+	case exists:
+		w.grant(c, ahead)
+	default:
+		w.session.nodeDeleted(c.path)
+	}
+	return nil
 }
 
 // grant wakes a claim that may hold, and has so many nodes ahead of it.
