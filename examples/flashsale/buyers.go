@@ -135,10 +135,10 @@ func (c *crowd) rushAroundFrozen(ctx context.Context, sellers []*seller) error {
 	})
 	steps.Go(func() error {
 		if _, err := victim.out.ReadString('\n'); err != nil {
-			return nil // the order has the reason
+			return nil // the other goroutine reports why the order failed
 		}
-		// Frozen in the middle of a renewal, it blocks a store in SQLite. The next
-		// try thaws it for a moment, while its order stays where it is.
+		// A seller that is frozen in the middle of a renewal blocks a SQLite store.
+		// The next try then thaws it for a moment, while its order stays stalled.
 		err := persist(func() error {
 			return whileFrozen(victim.cmd.Process, func() error { return c.rush(ctx, sellers[1:]) })
 		})

@@ -85,9 +85,9 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		defer sellers[i].stop()
 	}
 
-	names := []string{"none", "pessimistic", "optimistic", "lock+fence"}
+	names := []string{"none", "pessimistic", "optimistic", "lock+fence", "combiner"}
 	if c.Freeze {
-		names = []string{"lock", "lock+fence"}
+		names = []string{"lock", "lock+fence", "combiner"}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "guard\tstock\tsold\toversold\tfenced off\torders/s")

@@ -61,7 +61,7 @@ func TestSale(t *testing.T) {
 				if o := got["none"]; o.sold <= stock || o.oversold != o.sold-stock {
 					t.Errorf("none: %+v, want it oversold", o)
 				}
-				for _, guard := range []string{"pessimistic", "optimistic", "lock+fence"} {
+				for _, guard := range []string{"pessimistic", "optimistic", "lock+fence", "combiner"} {
 					if o := got[guard]; o.sold != stock || o.oversold != 0 {
 						t.Errorf("%s: %+v, want %d sold", guard, o, stock)
 					}
@@ -73,8 +73,10 @@ func TestSale(t *testing.T) {
 				if o := got["lock"]; o.sold < 2*stock {
 					t.Errorf("lock: %+v, want the stock sold twice", o)
 				}
-				if o := got["lock+fence"]; o.sold != stock || o.fencedOff == 0 {
-					t.Errorf("lock+fence: %+v, want %d sold and an order fenced off", o, stock)
+				for _, guard := range []string{"lock+fence", "combiner"} {
+					if o := got[guard]; o.sold != stock || o.fencedOff == 0 {
+						t.Errorf("%s: %+v, want %d sold and an order fenced off", guard, o, stock)
+					}
 				}
 			})
 		})

@@ -75,7 +75,7 @@ func (s *shop) buy(w http.ResponseWriter, r *http.Request, resume <-chan struct{
 	case errors.Is(err, rowlock.ErrStale):
 		w.WriteHeader(http.StatusConflict)
 	case err == nil, errors.Is(err, baton.ErrLost), errors.Is(err, rowlock.ErrConflict):
-		w.WriteHeader(http.StatusAccepted) // the table has the last word on what was sold
+		w.WriteHeader(http.StatusAccepted) // what was really sold is read from the table afterwards
 	case errors.Is(err, baton.ErrUnavailable):
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	default:
@@ -105,6 +105,7 @@ func openShop(ctx context.Context, c config) (s *shop, err error) {
 	if err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
+	s.combiner = baton.NewCombiner(s.locks, s.sellBatch)
 	return s, nil
 }
 
