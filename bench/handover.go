@@ -11,21 +11,26 @@ import (
 	"github.com/baton/baton/internal/workload"
 )
 
-// handOver times a release up to the next waiter's grant, behind a short queue
-// and a long one.
+// waitersPerClient keeps the whole queue in the store. A client keeps only 64
+// waiters of a name there, and would queue the others in its own memory.
+const waitersPerClient = 50
+
+// handOver times a release up to the next waiter's grant, behind a short queue and
+// a long one. Both are dealt over the same number of clients.
 func (t *trial) handOver() {
 	short, long := sized(t.config, 100, 5), sized(t.config, 1000, 20)
 	if t.record.Store == "redis" {
 		long *= 10
 	}
+	clients := max(long/waitersPerClient, workload.Hot.Clients)
 	for range min(t.rounds, 3) {
 		got := figures{shortQueue: float64(short), longQueue: float64(long)}
-		t.withQueue(short, func(q *queue) { got[shortHandOver] = q.timeHandOvers(t.duration) })
-		t.withQueue(long, func(q *queue) { got[longHandOver] = q.timeHandOvers(t.duration) })
+		t.withQueue(clients, short, func(q *queue) { got[shortHandOver] = q.timeHandOvers(t.duration) })
+		t.withQueue(clients, long, func(q *queue) { got[longHandOver] = q.timeHandOvers(t.duration) })
 		t.record.add(batonName, got)
 	}
 	if t.profiles != "" {
-		t.withQueue(long, func(q *queue) { t.profile(func(d time.Duration) { q.timeHandOvers(d) }) })
+		t.withQueue(clients, long, func(q *queue) { t.profile(func(d time.Duration) { q.timeHandOvers(d) }) })
 	}
 }
 
@@ -35,7 +40,7 @@ type queue struct {
 	locks   []*baton.Lock
 	holder  *baton.Lease
 	joined  int
-	waiting chan struct{} // a value for each waiter that the store has turned away
+	waiting chan struct{} // receives a value when a waiter learns that it has to wait
 	grants  chan grant
 
 	life    context.Context
@@ -51,13 +56,13 @@ type grant struct {
 // onWaiting is the context key of what to call when an acquire has to wait.
 type onWaiting struct{}
 
-func (t *trial) withQueue(length int, f func(*queue)) {
+func (t *trial) withQueue(clients, length int, f func(*queue)) {
 	t.check(within(t.ctx, func(s *scope) {
 		life, end := context.WithCancel(s.ctx)
 		q := &queue{scope: s, life: life, waiting: make(chan struct{}, length), grants: make(chan grant, length)}
 		s.Cleanup(q.waiters.Wait)
 		name := rand.Text()[:6] + "-queue"
-		for range workload.Hot.Clients {
+		for range clients {
 			q.locks = append(q.locks, t.open(s, direct, baton.WithObserver(func(e baton.Event) {
 				if e.Kind == baton.EventWaiting {
 					if report, ok := e.Context.Value(onWaiting{}).(func()); ok {

@@ -42,7 +42,8 @@ func main() {
 	}
 }
 
-// run goes on past a measure that fails, so that one fault does not cost a run.
+// run is the whole command. It goes on past a measure that fails, so that one
+// fault does not lose the other figures.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	c, err := parse(args, stderr)
 	if err != nil {
@@ -58,7 +59,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	}
 	if c.save || c.redraw {
 		saved, err := save(c.root, got)
-		if errs = append(errs, err); c.redraw {
+		errs = append(errs, err)
+		if c.redraw {
 			got = saved
 		}
 	}

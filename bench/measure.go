@@ -18,7 +18,7 @@ import (
 	"github.com/baton/baton/internal/workload"
 )
 
-// measure is a shape, or one of the measures of growth.
+// measure is one thing that the benchmark measures, as -shapes names it.
 type measure struct {
 	id        string
 	redisOnly bool
@@ -31,6 +31,9 @@ var measures = []measure{
 	{id: "hot", take: func(t *trial) { t.shape(workload.Hot) }},
 	{id: "requests", take: (*trial).requests},
 	{id: "handover", take: (*trial).handOver},
+	{id: "crowd", take: (*trial).crowds},
+	{id: "sale", take: func(t *trial) { t.sale(direct) }, redisOnly: true},
+	{id: "sale-1ms", take: (*trial).delayedSale, redisOnly: true},
 	{id: "run", take: (*trial).runCommand, redisOnly: true},
 	{id: "held", take: (*trial).held, redisOnly: true},
 }
@@ -73,7 +76,8 @@ func (c *config) measureStore(ctx context.Context, st store, progress io.Writer)
 			if ctx.Err() != nil {
 				return
 			}
-			if note(m.id, start, err); err == nil {
+			note(m.id, start, err)
+			if err == nil {
 				got = append(got, r)
 			}
 		}
@@ -84,8 +88,9 @@ func (c *config) measureStore(ctx context.Context, st store, progress io.Writer)
 	return got, errors.Join(errs...)
 }
 
-// shape alternates the contenders, each round starting with the next, so that
-// neither drift nor a predecessor's leftovers favour one.
+// shape measures every contender under one shape of load. They take turns, and
+// each round starts with a different one, so that neither drift nor a
+// predecessor's leftovers favour any of them.
 func (t *trial) shape(shape workload.Shape) {
 	contenders := t.contenders()
 	if !shape.OneName {
@@ -104,10 +109,7 @@ func (t *trial) shape(shape workload.Shape) {
 	for round := range t.rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
-			result := t.round(contenders[i], loads[i], t.duration)
-			t.record.add(contenders[i].name, figures{
-				rate: result.Rate, p50: float64(result.P50), p99: float64(result.P99), longest: float64(result.Max),
-			})
+			t.record.add(contenders[i].name, figuresOf(t.round(contenders[i], loads[i], t.duration)))
 		}
 	}
 	for _, row := range t.record.Rows {
@@ -118,7 +120,8 @@ func (t *trial) shape(shape workload.Shape) {
 	t.profile(func(d time.Duration) { t.round(contenders[0], loads[0], d) })
 }
 
-// warmUp is time enough to open connections, prepare statements and load scripts.
+// warmUp returns how long a contender runs before it is measured: long enough to
+// open connections, prepare statements and load scripts.
 func (t *trial) warmUp() time.Duration {
 	if t.jit {
 		return 3 * t.duration

@@ -32,10 +32,12 @@ func goRedis(s *scope, addr string, dial storeurl.Dialer) *redis.Client {
 	return client
 }
 
-// redsyncPeer with failFast returns once a majority has answered, as Baton does.
-// Its calls to the other nodes may then overtake each other, which leaves stray
-// keys and is not safe on a name with waiters.
-func redsyncPeer(name string, failFast bool, addrs ...string) contender {
+// redsyncPeer returns redsync on the servers. Under failFastName it returns once a
+// majority has answered, as Baton does. Its calls to the other nodes may then
+// overtake each other, which leaves stray keys and is not safe on a name with
+// waiters.
+func redsyncPeer(name string, addrs ...string) contender {
+	failFast := name == failFastName
 	options := []redsync.Option{
 		redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt), redsync.WithFailFast(failFast),
 		// Without jitter, waiters that have split the nodes would split them again.
@@ -49,7 +51,7 @@ func redsyncPeer(name string, failFast bool, addrs ...string) contender {
 		locks := redsync.New(pools...)
 		return func(name string) (workload.Mutex, error) {
 			return func(ctx context.Context) (workload.Lease, error) {
-				mutex := locks.NewMutex(name, options...) // late calls still read the last one
+				mutex := locks.NewMutex(name, options...) // a new one each time, as late calls still read the last
 				return release(func(ctx context.Context) error {
 					_, err := mutex.UnlockContext(ctx)
 					if _, broken := errors.AsType[*redsync.RedisError](err); failFast && !broken {

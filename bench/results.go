@@ -32,6 +32,13 @@ const (
 	goroutines    metric = "goroutines"
 	lost          metric = "lost"
 	added         metric = "added_ns"
+
+	freeNameP50       metric = "free_name_p50_ns"
+	freeNameLongest   metric = "free_name_max_ns"
+	freeAfterwards    metric = "free_afterwards_ns"
+	busyErrors        metric = "busy"
+	unavailableErrors metric = "unavailable"
+	otherErrors       metric = "other_errors"
 )
 
 func perGrant(shape workload.Shape) metric { return metric("requests_per_grant_" + shape.Name) }
@@ -46,16 +53,20 @@ func (m metric) format(value float64) string {
 // figures are those of one round.
 type figures map[metric]float64
 
+func figuresOf(result workload.Result) figures {
+	return figures{rate: result.Rate, p50: float64(result.P50), p99: float64(result.P99), longest: float64(result.Max)}
+}
+
 // results has at most one record for each store and measure.
 type results []record
 
-// record is one measure on one store. A later run replaces it whole, so that
-// Baton is only ever compared with peers that ran beside it.
+// record is one measure on one store. A later run replaces all of it, so that
+// Baton is only ever compared with peers that were measured in the same run.
 type record struct {
 	Store      string     `json:"store"`
 	Measure    string     `json:"measure"`
 	Conditions conditions `json:"conditions"`
-	Rows       []row      `json:"rows"` // Baton's first
+	Rows       []row      `json:"rows"` // Baton's first; in a crowd, one for each number of callers
 }
 
 type row struct {
@@ -77,6 +88,11 @@ func median(values []float64) float64 {
 
 func (r row) median(m metric) float64 { return median(r.Rounds[m]) }
 func (r row) format(m metric) string  { return m.format(r.median(m)) }
+
+// span returns the lowest and highest value of the rounds.
+func (r row) span(m metric) string {
+	return m.format(slices.Min(r.Rounds[m])) + " to " + m.format(slices.Max(r.Rounds[m]))
+}
 
 func (r *record) add(contender string, round figures) {
 	i := slices.IndexFunc(r.Rows, func(row row) bool { return row.Contender == contender })

@@ -31,7 +31,8 @@ func save(root string, got results) (results, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
-	if all = all.merge(got); len(all) == 0 {
+	all = all.merge(got)
+	if len(all) == 0 {
 		return nil, errors.New("there are no figures to write; run scripts/bench -save")
 	}
 	// A line for each record keeps a diff to what was measured again.

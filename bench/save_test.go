@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -120,5 +121,25 @@ func TestRoundsWithoutGrantsMeetNoTarget(t *testing.T) {
 	got := results{shapeRecord("zk", "solo", []string{zkName}, []float64{0, 0}, []float64{1, 1})}.targetTable()
 	if row := strings.Join(got.rows[0], " "); !strings.Contains(row, "MISSED") {
 		t.Errorf("got %s", row)
+	}
+}
+
+func TestCrowdTableNamesEachMissedTarget(t *testing.T) {
+	r := record{Store: "etcd", Measure: "crowd"}
+	for callers, change := range []figures{
+		{rate: 1000},
+		{},
+		{rate: 799, freeAfterwards: 2e8},
+		{lost: 1, freeNameLongest: 2e8, unavailableErrors: 1},
+	} {
+		round := figures{rate: 800, lost: 0, freeNameP50: 1, freeNameLongest: 1, freeAfterwards: 1, busyErrors: 9, unavailableErrors: 0, otherErrors: 0}
+		maps.Copy(round, change)
+		r.add(fmt.Sprint(callers), round)
+	}
+	rows := results{r}.crowdTable().rows
+	for i, want := range []string{"", "met", "MISSED: rate, afterwards", "MISSED: leases, free name, errors"} {
+		if got := rows[i][len(rows[i])-1]; got != want {
+			t.Errorf("row %d has the verdict %q, want %q", i, got, want)
+		}
 	}
 }

@@ -24,7 +24,8 @@ func within(ctx context.Context, f func(*scope)) (err error) {
 		for _, cleanup := range slices.Backward(s.cleanups) {
 			cleanup()
 		}
-		if err = s.err; err != nil {
+		err = s.err
+		if err != nil {
 			_ = recover()
 		}
 	}()

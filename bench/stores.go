@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/baton/baton"
@@ -20,7 +21,8 @@ const (
 	// poolSize gives each goroutine of the widest shape a connection.
 	poolSize = 64
 
-	// The peers keep a connection for each goroutine while Baton has its turn.
+	// The peers keep their connections, one for each goroutine, also while it is
+	// another contender's turn.
 	sqlConnections = "max_connections=300"
 )
 
@@ -83,6 +85,10 @@ func (at *site) contenders() []contender {
 	}}}, at.peers...)
 }
 
+func (at *site) peer(name string) contender {
+	return at.peers[slices.IndexFunc(at.peers, func(c contender) bool { return c.name == name })]
+}
+
 func (at *site) open(s *scope, dial storeurl.Dialer, opts ...baton.Option) *baton.Client {
 	client, _, err := storeurl.Open(s.ctx, at.url, dial, opts...)
 	s.check(err)
@@ -108,7 +114,7 @@ func startRedis(s *scope, _ *config) *site {
 	server := testserver.StartRedis(s)
 	return &site{
 		url: server.URL, processes: []*testserver.Process{server.Process}, framing: redisFraming,
-		peers: []contender{redsyncPeer(redsyncName, false, server.Addr), redislockPeer(server.Addr), rueidisPeer(server.Addr), setNXPeer(server.Addr)},
+		peers: []contender{redsyncPeer(redsyncName, server.Addr), redislockPeer(server.Addr), rueidisPeer(server.Addr), setNXPeer(server.Addr)},
 	}
 }
 
@@ -117,8 +123,8 @@ func startRedlock(s *scope, c *config) *site {
 	addrs := testserver.RedisAddrs(nodes.Servers)
 	at := &site{
 		url: nodes.URL + sized(c, "", "?restart_guard=0"), framing: redisFraming,
-		peers:       []contender{redsyncPeer(redsyncName, false, addrs...)},
-		uncontended: []contender{redsyncPeer(failFastName, true, addrs...)},
+		peers:       []contender{redsyncPeer(redsyncName, addrs...)},
+		uncontended: []contender{redsyncPeer(failFastName, addrs...)},
 	}
 	for _, server := range nodes.Servers {
 		at.processes = append(at.processes, server.Process)

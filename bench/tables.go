@@ -37,7 +37,7 @@ func (t table) writeMarkdown(w io.Writer) {
 
 // tables returns those that have rows.
 func (rs results) tables() []table {
-	all := []table{rs.targetTable(), rs.growthTable()}
+	all := []table{rs.targetTable(), rs.saleTable(), rs.crowdTable(), rs.growthTable()}
 	for _, st := range stores {
 		all = append(all, rs.shapeTable(st))
 	}
@@ -49,6 +49,40 @@ func (rs results) targetTable() table {
 	t := table{title: "Targets", head: []string{"Store", "Figure", batonName, "Peer", "Peer's figure", "Advantage", "Target", "Verdict"}}
 	for _, c := range rs.comparisons() {
 		t.add(c.title, c.figure(), c.ours.format(c.metric), c.peer.Contender, c.peer.format(c.metric), times(c.ratio), fmt.Sprintf("%gx", c.goal), c.verdict())
+	}
+	return t
+}
+
+func (rs results) saleTable() table {
+	t := table{title: "A sale", head: []string{"Network", "Guard", "Orders/s", "Range", "p50 wait", "p99 wait", "The combiner's advantage"}}
+	for _, network := range []struct{ measure, label string }{{"sale", "loopback"}, {"sale-1ms", "1 ms of delay"}} {
+		r, _ := rs.find("redis", network.measure)
+		for i, row := range r.Rows {
+			label, byRate := network.label, ""
+			if i > 0 {
+				label, byRate = "", times(advantage(rate, r.Rows[0], row))
+			}
+			t.add(label, row.Contender, row.format(rate), row.span(rate), row.format(p50), row.format(p99), byRate)
+		}
+	}
+	return t
+}
+
+func (rs results) crowdTable() table {
+	t := table{title: "A crowd", head: []string{
+		"Store", "Callers", "Grants/s", "Of the first rate", "Other leases lost", "A free name: p50", "longest",
+		"ErrBusy", "ErrUnavailable", "Other errors", "Free afterwards in", "Verdict",
+	}}
+	for _, st := range stores {
+		r, _ := rs.find(st.id, "crowd")
+		for i, row := range r.Rows {
+			label, share, outcome := st.title, "", ""
+			if i > 0 {
+				label, share, outcome = "", fmt.Sprintf("%.0f%%", 100*advantage(rate, row, r.Rows[0])), crowdVerdict(r.Rows[0], row)
+			}
+			t.add(label, row.Contender, row.format(rate), share, row.format(lost), row.format(freeNameP50), row.format(freeNameLongest),
+				row.format(busyErrors), row.format(unavailableErrors), row.format(otherErrors), row.format(freeAfterwards), outcome)
+		}
 	}
 	return t
 }
@@ -87,8 +121,7 @@ func (rs results) shapeTable(st store) table {
 			if i > 0 {
 				label, byRate, byWait = "", times(advantage(rate, r.Rows[0], row)), times(advantage(p99, r.Rows[0], row))
 			}
-			span := rate.format(slices.Min(row.Rounds[rate])) + " to " + rate.format(slices.Max(row.Rounds[rate]))
-			t.add(label, row.Contender, row.format(rate), span, row.format(p50), row.format(p99), row.format(longest), byRate, byWait)
+			t.add(label, row.Contender, row.format(rate), row.span(rate), row.format(p50), row.format(p99), row.format(longest), byRate, byWait)
 		}
 	}
 	return t

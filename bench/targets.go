@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -22,6 +23,7 @@ var targets = []target{
 	{"redis", "spread", rate, 1.5, redisLibraries},
 	{"redis", "hot", rate, 1, redisLibraries},
 	{"redis", "hot", p99, 5, redisLibraries},
+	{"redis", "sale", rate, 30, []string{pessimisticName, redsyncName}},
 	{"redlock", "solo", rate, 0.8, []string{redsyncName, failFastName}},
 	{"redlock", "spread", rate, 2, []string{redsyncName, failFastName}},
 	{"redlock", "hot", rate, 1, []string{redsyncName}},
@@ -42,10 +44,39 @@ var targets = []target{
 // The targets for growth are limits.
 const (
 	mostBytesEach  = 2048
-	mostGoroutines = 100 // a number that has nothing to do with the leases
+	mostGoroutines = 100 // the point is that it does not grow with the leases
 	mostSlowdown   = 2
 	mostAdded      = float64(30 * time.Millisecond)
 )
+
+// The targets for a crowd.
+const (
+	leastCrowdShare = 0.8 // of the rate with few callers
+	mostFreeName    = float64(100 * time.Millisecond)
+)
+
+// crowdVerdict names the targets that a crowd missed, given the row of few callers.
+func crowdVerdict(few, crowd row) string {
+	var missed []string
+	for _, target := range []struct {
+		name string
+		met  bool
+	}{
+		{"rate", crowd.median(rate)/few.median(rate) >= leastCrowdShare},
+		{"leases", crowd.median(lost) == 0},
+		{"free name", crowd.median(freeNameLongest) <= mostFreeName},
+		{"errors", crowd.median(unavailableErrors)+crowd.median(otherErrors) == 0},
+		{"afterwards", crowd.median(freeAfterwards) <= mostFreeName},
+	} {
+		if !target.met {
+			missed = append(missed, target.name)
+		}
+	}
+	if len(missed) == 0 {
+		return "met"
+	}
+	return "MISSED: " + strings.Join(missed, ", ")
+}
 
 // advantage is above 1 where Baton is better than a peer, whatever the metric.
 func advantage(m metric, ours, peer row) float64 {
@@ -91,7 +122,7 @@ func (c comparison) figure() string {
 	return c.shape + " p99 wait"
 }
 
-// verdict gives the distance from a goal as a part of that goal.
+// verdict says whether a goal is met, and by what percentage of that goal.
 func verdict(met bool, got, goal float64) string {
 	word, distance := "MISSED", 100*math.Abs(got-goal)/goal
 	if met {

@@ -61,7 +61,7 @@ func FormatDuration(d time.Duration) string {
 	return FormatNumber(float64(d)/1e6) + " ms"
 }
 
-// precision is the number of bits of a wait that are kept after the first.
+// precision is the number of bits of a wait that are kept after its leading one.
 const precision = 6
 
 // histogram counts waits to within 1%, in the same space however long a round is.
@@ -89,7 +89,8 @@ func (h *histogram) merge(other *histogram) {
 func (h *histogram) percentile(p float64) time.Duration {
 	rank := int64(math.Ceil(float64(h.total) * p / 100))
 	for i, n := range h.counts[:] {
-		if rank -= n; rank <= 0 {
+		rank -= n
+		if rank <= 0 {
 			shift := max(i>>precision-1, 0)
 			low, width := time.Duration(i-shift<<precision)<<shift, time.Duration(1)<<shift
 			return min(low+width/2, h.longest)

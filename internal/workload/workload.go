@@ -25,8 +25,8 @@ func Adapt[L Lease](acquire func(context.Context) (L, error)) Mutex {
 	return func(ctx context.Context) (Lease, error) { return acquire(ctx) }
 }
 
-// Client stands for one process. It is called once for each of its goroutines,
-// before any clock starts.
+// Client stands for one process, and returns its mutex for a name. It is called
+// once for each of the process's goroutines, before any clock starts.
 type Client func(name string) (Mutex, error)
 
 // Shape is a kind of load.
@@ -104,7 +104,8 @@ func (l *Load) Run(ctx context.Context, d time.Duration) (Result, error) {
 	var running sync.WaitGroup
 	for i, mutex := range l.mutexes {
 		running.Go(func() {
-			// On a shared context, those that a lock derives would contend.
+			// Each goroutine has its own context. Locks derive contexts from it, and
+			// would otherwise contend for the shared parent's mutex.
 			own, cancel := context.WithCancel(ctx)
 			defer cancel()
 			if err := workers[i].run(own, r, mutex); err != nil {
@@ -141,7 +142,7 @@ func (r *round) hold() error {
 
 // worker is the tally of one goroutine.
 type worker struct {
-	grants, late int // before and after the round's end
+	grants, late int // grants counts those before the round's end, and late those after
 	waits        histogram
 }
 

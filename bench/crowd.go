@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/workload"
+)
+
+const (
+	crowdClients = 4
+
+	// The crowd's clients also hold otherLeases leases on other names. Their TTL
+	// is shorter than a round, so they are lost unless renewals get through.
+	otherLeases   = 20
+	otherLeaseTTL = 3 * time.Second
+
+	// probePause is the time between two acquires of a free name.
+	probePause = 100 * time.Millisecond
+)
+
+// crowds lets ever more callers ask for one name. The first row is the rate to
+// keep up: a few callers, who ask again as soon as they are served.
+func (t *trial) crowds() {
+	period := time.Second
+	if t.record.Store == "redis" { // it serves so many that 5,000 a second would be no crowd
+		period /= 5
+	}
+	period = sized(t.config, period, t.duration/2)
+	t.runCrowd(&crowd{callers: sized(t.config, 64, 8)}, 3*t.duration)
+	for _, callers := range sized(t.config, []int{5000, 20_000}, []int{300}) {
+		t.runCrowd(&crowd{callers: callers, period: period}, 5*t.duration)
+	}
+}
+
+// crowd is one round of callers on one name.
+type crowd struct {
+	callers int
+
+	// period is how often each caller asks, and how long it waits. If it is 0, a
+	// caller waits until it is served and then asks again at once.
+	period time.Duration
+
+	holders                                  atomic.Int32
+	overlapped                               atomic.Bool
+	grants, busy, unavailable, otherFailures atomic.Int64
+}
+
+func (t *trial) runCrowd(c *crowd, d time.Duration) {
+	t.check(within(t.ctx, func(s *scope) {
+		name := rand.Text()[:6] + "-crowd"
+		var clients []*baton.Client
+		for range crowdClients {
+			clients = append(clients, t.open(s, direct))
+		}
+		latecomer := t.open(s, direct).Mutex(name)
+		_, err := timeAcquire(s.ctx, latecomer) // which opens its connections
+		s.check(err)
+		var others []*baton.Lease
+		for i := range otherLeases {
+			lease, err := clients[i%crowdClients].Mutex(fmt.Sprint(name, "-other-", i), baton.WithTTL(otherLeaseTTL)).Acquire(s.ctx)
+			s.check(err)
+			others = append(others, lease)
+		}
+
+		got, err := c.run(s.ctx, clients, name, d)
+		s.check(err)
+		got[freeAfterwards], err = timeAcquire(s.ctx, latecomer)
+		s.check(err)
+		got[lost] = 0
+		for _, lease := range others {
+			if err := lease.Release(s.ctx); errors.Is(err, baton.ErrLost) {
+				got[lost]++
+			}
+		}
+		t.record.add(workload.FormatNumber(float64(c.callers)), got)
+	}))
+}
+
+// run lets the callers ask for d, and then cancels them all. Grants count from
+// the end of the first period, by when every caller has begun.
+func (c *crowd) run(ctx context.Context, clients []*baton.Client, name string, d time.Duration) (figures, error) {
+	asking, stop := context.WithCancel(ctx)
+	defer stop()
+	start := time.Now()
+	var running sync.WaitGroup
+	for i := range c.callers {
+		lock := clients[i%len(clients)].Mutex(name)
+		running.Go(func() { c.call(asking, lock, start.Add(c.period*time.Duration(i)/time.Duration(c.callers))) })
+	}
+	var probes []float64
+	running.Go(func() { probes = c.probe(ctx, asking.Done(), clients, name+"-free") })
+
+	err := sleep(ctx, c.period)
+	before, from := c.grants.Load(), time.Now()
+	err = errors.Join(err, sleep(ctx, max(d-c.period, d/2)))
+	perSecond := float64(c.grants.Load()-before) / time.Since(from).Seconds()
+	stop()
+	running.Wait()
+	if c.overlapped.Load() {
+		err = errors.Join(err, workload.ErrOverlap)
+	}
+	return figures{
+		rate: perSecond, freeNameP50: median(probes), freeNameLongest: slices.Max(probes),
+		busyErrors: float64(c.busy.Load()), unavailableErrors: float64(c.unavailable.Load()), otherErrors: float64(c.otherFailures.Load()),
+	}, err
+}
+
+// call is one caller, who first asks at the given time.
+func (c *crowd) call(asking context.Context, lock *baton.Lock, next time.Time) {
+	// Each caller has its own context, as each request of a server has. Deriving
+	// every deadline from a shared context would contend for its mutex.
+	ctx, cancel := context.WithCancel(asking)
+	defer cancel()
+	for ctx.Err() == nil {
+		if wait := time.Until(next); wait > 0 {
+			_ = sleep(ctx, wait) // if ctx has ended, the attempt fails at once
+		}
+		next = time.Now().Add(c.period)
+		if err := c.attempt(ctx, lock, next); ctx.Err() == nil {
+			c.count(err)
+		}
+	}
+}
+
+func (c *crowd) attempt(ctx context.Context, lock *baton.Lock, deadline time.Time) error {
+	if c.period > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	lease, err := lock.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	if c.holders.Add(1) > 1 {
+		c.overlapped.Store(true)
+	}
+	c.grants.Add(1)
+	c.holders.Add(-1)
+	return lease.Release(context.WithoutCancel(ctx))
+}
+
+func (c *crowd) count(err error) {
+	switch {
+	case err == nil:
+	case errors.Is(err, baton.ErrUnavailable):
+		c.unavailable.Add(1)
+	case errors.Is(err, baton.ErrBusy):
+		c.busy.Add(1)
+	default:
+		c.otherFailures.Add(1)
+	}
+}
+
+// probe takes a free name on each of the crowd's clients in turn, until done is
+// closed. It returns the waits in nanoseconds, of which there is at least one.
+func (c *crowd) probe(ctx context.Context, done <-chan struct{}, clients []*baton.Client, name string) (waits []float64) {
+	for i := 0; ; i++ {
+		wait, err := timeAcquire(ctx, clients[i%len(clients)].Mutex(name))
+		c.count(err)
+		waits = append(waits, wait)
+		select {
+		case <-done:
+			return waits
+		case <-time.After(probePause):
+		}
+	}
+}
+
+// timeAcquire takes and releases a lock, and returns the nanoseconds until the
+// acquire returned.
+func timeAcquire(ctx context.Context, lock *baton.Lock) (float64, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*ttl)
+	defer cancel()
+	start := time.Now()
+	lease, err := lock.Acquire(ctx)
+	wait := float64(time.Since(start))
+	if err != nil {
+		return wait, err
+	}
+	return wait, lease.Release(ctx)
+}
