@@ -34,10 +34,15 @@ func (t *trial) crowds() {
 		period /= 5
 	}
 	period = sized(t.config, period, t.duration/2)
-	t.runCrowd(&crowd{callers: sized(t.config, 64, 8)}, 3*t.duration)
-	for _, callers := range sized(t.config, []int{5000, 20_000}, []int{300}) {
-		t.runCrowd(&crowd{callers: callers, period: period}, 5*t.duration)
+	measure := func(c *crowd, d time.Duration) {
+		t.record.add(workload.FormatNumber(float64(c.callers)), t.runCrowd(c, d))
 	}
+	measure(&crowd{callers: sized(t.config, 64, 8)}, 3*t.duration)
+	sizes := sized(t.config, []int{5000, 20_000}, []int{300})
+	for _, callers := range sizes {
+		measure(&crowd{callers: callers, period: period}, 5*t.duration)
+	}
+	t.profile(func(d time.Duration) { t.runCrowd(&crowd{callers: slices.Max(sizes), period: period}, d) })
 }
 
 // crowd is one round of callers on one name.
@@ -53,7 +58,7 @@ type crowd struct {
 	grants, busy, unavailable, otherFailures atomic.Int64
 }
 
-func (t *trial) runCrowd(c *crowd, d time.Duration) {
+func (t *trial) runCrowd(c *crowd, d time.Duration) (got figures) {
 	t.check(within(t.ctx, func(s *scope) {
 		name := rand.Text()[:6] + "-crowd"
 		var clients []*baton.Client
@@ -70,7 +75,7 @@ func (t *trial) runCrowd(c *crowd, d time.Duration) {
 			others = append(others, lease)
 		}
 
-		got, err := c.run(s.ctx, clients, name, d)
+		got, err = c.run(s.ctx, clients, name, d)
 		s.check(err)
 		got[freeAfterwards], err = timeAcquire(s.ctx, latecomer)
 		s.check(err)
@@ -80,8 +85,8 @@ func (t *trial) runCrowd(c *crowd, d time.Duration) {
 				got[lost]++
 			}
 		}
-		t.record.add(workload.FormatNumber(float64(c.callers)), got)
 	}))
+	return got
 }
 
 // run lets the callers ask for d, and then cancels them all. Grants count from
