@@ -54,6 +54,18 @@ func TestOutageAtTheStartIsNotWaitedOutBeyondTheLimit(t *testing.T) {
 	waiter.expect(143)
 }
 
+func TestStoreThatAnswersAndRefusesClaimsIsRetriedForTheWholeWait(t *testing.T) {
+	primary := testserver.StartRedis(t)
+	s := newSite(t, primary.URL)
+	primary.Do("CONFIG", "SET", "min-replicas-to-write", 1)
+	once := s.baton("once --ttl 2 -w 1m --every 1h NAME", record)
+	once.see("NOREPLICAS", "retrying")
+	s.baton("run --ttl 3 NAME true").expect(69) // by now the TTL of the first has passed
+	primary.Do("CONFIG", "SET", "min-replicas-to-write", 0)
+	once.expect(0)
+	s.awaitLines("ran", 1)
+}
+
 func TestCronStartsWithoutItsStore(t *testing.T) {
 	_, link, url := proxied(t)
 	s := newSite(t, url)

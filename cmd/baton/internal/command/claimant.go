@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,8 @@ type claimant struct {
 
 	interrupts *interrupts
 	display    *waitDisplay
-	outage     time.Duration // how much of -w went on waiting for the store
+	started    time.Time // -w counts from here
+	wasGranted atomic.Bool
 }
 
 // connection says how a claimant reaches its store.
@@ -56,8 +58,13 @@ func (c *claimant) session(cmd *cobra.Command, how connection, use func(context.
 }
 
 func (c *claimant) connectAndUse(ctx context.Context, how connection, use func(context.Context, *baton.Client) error) error {
-	opts := append(c.clientOptions(), baton.WithObserver(c.display.observe))
-	locks, driver, err := c.newClient(how.wrap, append(opts, how.options...)...)
+	opts := append(c.clientOptions(), baton.WithObserver(c.observeClaim))
+	locks, driver, err := c.newClient(func(driver seam.Driver) seam.Driver {
+		if how.wrap != nil {
+			driver = how.wrap(driver)
+		}
+		return joinWatcher{driver, c.display.joinFailed}
+	}, append(opts, how.options...)...)
 	if err != nil {
 		return err
 	}
@@ -70,14 +77,36 @@ func (c *claimant) connectAndUse(ctx context.Context, how connection, use func(c
 	if c.wait.given {
 		how.outageLimit = c.wait.value
 	}
-	start := time.Now()
+	c.started = time.Now()
 	if err := c.awaitStore(ctx, driver, how.outageLimit); err != nil {
 		return err
 	}
-	c.outage = time.Since(start)
 	c.display.start(ctx, locks)
 	defer c.display.stop()
-	return use(ctx, locks)
+	for {
+		// The library gives up on a failing store after one TTL, and -w may be longer.
+		err := use(ctx, locks)
+		if !errors.Is(err, baton.ErrUnavailable) || c.wasGranted.Load() || c.waitLeft() == 0 || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (c *claimant) observeClaim(event baton.Event) {
+	switch event.Kind {
+	case baton.EventWaiting:
+		c.display.waiting(event.Reason)
+	case baton.EventAcquired:
+		c.wasGranted.Store(true)
+	}
+}
+
+// waitLeft returns what is left of -w, or zero if that was not given.
+func (c *claimant) waitLeft() time.Duration {
+	if c.started.IsZero() { // under cron, each tick gets all of it
+		return c.wait.value
+	}
+	return max(0, c.wait.value-time.Since(c.started))
 }
 
 // waitOptions returns the option for what is left of -w, if it was given.
@@ -85,5 +114,28 @@ func (c *claimant) waitOptions() []baton.Option {
 	if !c.wait.given {
 		return nil
 	}
-	return []baton.Option{baton.WithWait(max(0, c.wait.value-c.outage))}
+	return []baton.Option{baton.WithWait(c.waitLeft())}
+}
+
+// joinWatcher is a driver that reports each failure to join a queue, which the
+// library retries in silence. A store can answer pings and still refuse claims,
+// as a primary does that has just been demoted.
+type joinWatcher struct {
+	seam.Driver
+	failed func(error) // must not block
+}
+
+func (d joinWatcher) Submit(step *seam.Step) {
+	if step.Op != seam.Join {
+		d.Driver.Submit(step)
+		return
+	}
+	watched, done := *step, step.Done
+	watched.Done = func(result seam.Result, err error) {
+		if err != nil && !seam.IsPermanent(err) {
+			d.failed(err)
+		}
+		done(result, err)
+	}
+	d.Driver.Submit(&watched)
 }

@@ -62,7 +62,7 @@ func (a *app) cronCommand() *cobra.Command {
 func (r *tickRunner) cron(ctx context.Context, job batoncron.Job) error {
 	ctx, r.interrupts = watchInterrupts(ctx, true)
 	defer r.interrupts.close()
-	locks, driver, err := r.newClient(r.wrapCronDriver, append(r.clientOptions(), baton.WithObserver(r.observe))...)
+	locks, driver, err := r.newClient(r.wrapCronDriver, append(r.clientOptions(), baton.WithObserver(r.observeGrant))...)
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ type grant struct {
 	ttl   time.Duration // as the store granted it
 }
 
-// observe queues each grant for awaitGrant. It makes room by dropping the
+// observeGrant queues each grant for awaitGrant. It makes room by dropping the
 // oldest, since a grant for a tick that has already run is never awaited.
-func (r *runner) observe(event baton.Event) {
+func (r *runner) observeGrant(event baton.Event) {
 	if event.Kind != baton.EventAcquired {
 		return
 	}

@@ -18,7 +18,7 @@ func leaseFor(t *testing.T, r *runner, faults *faultdriver.Faults) *baton.Lease 
 	locks, err := baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
 		driver, err := seam.Open(store, env)
 		return renewOften(driver), err
-	}), baton.WithObserver(r.observe))
+	}), baton.WithObserver(r.observeGrant))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -106,7 +106,7 @@ func (r *runner) session(cmd *cobra.Command, use func(context.Context, *baton.Cl
 	}()
 	err = r.claimant.session(cmd, connection{
 		wrap:        renewOften,
-		options:     []baton.Option{baton.WithObserver(r.observe)},
+		options:     []baton.Option{baton.WithObserver(r.observeGrant)},
 		outageLimit: cmp.Or(r.ttl.value, defaultTTL),
 	}, use)
 	if exit, _ := errors.AsType[exitError](err); endedByBaton(exit) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton/baton"
@@ -16,6 +17,10 @@ const (
 	logDelay, logPoll           = 2 * time.Second, 30 * time.Second
 )
 
+// reportedFailure is the failed join that is reported as an outage. The first may
+// only have met a stale connection.
+const reportedFailure = 2
+
 // waitDisplay says on stderr what a claim is waiting for, with a line each time
 // that the holder changes.
 type waitDisplay struct {
@@ -25,9 +30,11 @@ type waitDisplay struct {
 	quiet       bool    // only a wait for an outer baton is shown
 	outerTokens []int64 // with which the batons that started this one hold the name
 
-	reasons chan string // gets the Reason of each EventWaiting
-	cancel  context.CancelFunc
-	showing sync.WaitGroup
+	reasons     chan string // gets the Reason of each EventWaiting
+	failedJoins atomic.Int64
+	outage      chan error // gets one value at most
+	cancel      context.CancelFunc
+	showing     sync.WaitGroup
 
 	// These are what the last lines said.
 	lastReason, lastHolder string
@@ -38,7 +45,7 @@ type waitDisplay struct {
 func newWaitDisplay(a *app, name string, quietInLogs bool) *waitDisplay {
 	d := &waitDisplay{
 		app: a, name: name, delay: terminalDelay, poll: terminalPoll,
-		outerTokens: outerTokens(name), reasons: make(chan string, 4), cancel: func() {},
+		outerTokens: outerTokens(name), reasons: make(chan string, 4), outage: make(chan error, 1), cancel: func() {},
 	}
 	if !isTerminal(a.stderr) {
 		d.poll, d.quiet = logPoll, quietInLogs
@@ -49,21 +56,22 @@ func newWaitDisplay(a *app, name string, quietInLogs bool) *waitDisplay {
 	return d
 }
 
-// observe notes that the claim has to wait. It never blocks.
-func (d *waitDisplay) observe(event baton.Event) {
-	if event.Kind != baton.EventWaiting {
-		return
-	}
+// waiting notes that the claim has to wait. It never blocks.
+func (d *waitDisplay) waiting(reason string) {
 	select {
-	case d.reasons <- event.Reason:
+	case d.reasons <- reason:
 	default:
 	}
 }
 
-func (d *waitDisplay) start(ctx context.Context, locks *baton.Client) {
-	if d.quiet && len(d.outerTokens) == 0 {
-		return
+// joinFailed notes that the store has failed to queue the claim. It never blocks.
+func (d *waitDisplay) joinFailed(err error) {
+	if d.failedJoins.Add(1) == reportedFailure {
+		d.outage <- err
 	}
+}
+
+func (d *waitDisplay) start(ctx context.Context, locks *baton.Client) {
 	ctx, d.cancel = context.WithCancel(ctx)
 	d.showing.Go(func() { d.show(ctx, locks) })
 }
@@ -85,9 +93,11 @@ func (d *waitDisplay) show(ctx context.Context, locks *baton.Client) {
 		case <-ctx.Done():
 			return
 		case reason = <-d.reasons:
-			if due == nil {
+			if due == nil && (!d.quiet || len(d.outerTokens) > 0) {
 				due = time.After(d.delay)
 			}
+		case err := <-d.outage:
+			d.app.say("%v: %s; retrying", baton.ErrUnavailable, errorText(err))
 		case <-due:
 			if status, err := locks.Inspect(ctx, d.name); err == nil { // the acquire itself reports an outage
 				d.print(status, reason)
