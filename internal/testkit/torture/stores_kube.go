@@ -20,7 +20,7 @@ func startKube(t testserver.T) deployment {
 	return deployment{
 		url: k.URL(namespace), servers: servers, faults: wholeFaults(servers, nil), lag: kubeLag,
 		// Each step is a request of its own, so few callers fill the server.
-		load: client.Load{Spread: 8, SpreadNames: 128, Crowd: 100, Combined: 16},
+		load: client.Load{Spread: 8, SpreadNames: 128, Keepers: 4, Crowd: 100, Combined: 16},
 		residue: func() ([]string, error) {
 			ctx, cancel := context.WithTimeout(context.Background(), reconnect)
 			defer cancel()

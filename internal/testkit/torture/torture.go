@@ -39,7 +39,7 @@ const (
 
 // fullLoad is what each client adds in a run at full rate. Its crowd is more
 // than the 64 waiters that a client keeps in the store for one name.
-var fullLoad = client.Load{Spread: 128, SpreadNames: 4096, Crowd: 100, Combined: 16}
+var fullLoad = client.Load{Spread: 128, SpreadNames: 4096, Keepers: 16, Crowd: 100, Combined: 16}
 
 // Config describes a run.
 type Config struct {

@@ -119,6 +119,7 @@ func (p *process) serve() {
 	}
 	start(mixedCallers, (*caller).mixed)
 	start(p.Load.Spread, (*caller).onManyNames)
+	start(p.Load.Keepers, (*caller).keep)
 	start(p.Load.Crowd, (*caller).inCrowd)
 	start(p.Load.Combined, p.combinedCall())
 	p.stay(Working)

@@ -56,6 +56,16 @@ func (c *caller) brief(l lease) error {
 	return nil
 }
 
+// keep holds one of the many names for up to two TTLs, so that renewals have to
+// get through the load.
+func (c *caller) keep() {
+	r := request{names: []string{c.oneOf(c.spread[warmNames:])}, wait: c.wait()}
+	c.do(context.Background(), r, func(l lease) error {
+		c.count(l, c.upTo(2*TTL))
+		return nil
+	})
+}
+
 // inCrowd waits for the one name that most callers want.
 func (c *caller) inCrowd() {
 	r := request{names: []string{CrowdName}, wait: TTL/4 + c.upTo(TTL/2)}

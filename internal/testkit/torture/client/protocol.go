@@ -34,6 +34,7 @@ type Settings struct {
 type Load struct {
 	Spread      int // callers on many names
 	SpreadNames int // how many names those are
+	Keepers     int // callers that hold one of those names for long enough to renew it
 	Crowd       int // callers on [CrowdName]
 	Combined    int // callers of a combiner on [BatchName]
 }
