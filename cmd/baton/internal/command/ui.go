@@ -22,9 +22,10 @@ func (a *app) uiCommand() *cobra.Command {
 	var page webui.Config
 	cmd := &cobra.Command{
 		Use:   "ui [PREFIX]",
-		Short: "Serve a live, read-only page of holders, queues and hand-overs",
-		Long: `Serve a live page of the names that start with PREFIX, until interrupted. It is
-read-only and has no login, so by default only this machine can reach it.`,
+		Short: "Serve a live, read-only page of jobs, holders and queues, and /metrics",
+		Long: `Serve a live page of the jobs and locks whose names start with PREFIX, until
+interrupted. /metrics has the same facts for Prometheus. The page is read-only
+and has no login, so by default only this machine can reach it.`,
 		Example: `  baton ui --store redis://cache:6379
   baton ui stock/ --listen 127.0.0.1:8000`,
 		Args: cobra.MaximumNArgs(1),
@@ -37,7 +38,7 @@ read-only and has no login, so by default only this machine can reach it.`,
 				return err
 			}
 			defer handle.Close()
-			// With no first contact: the page is most needed when the store is in trouble.
+			// Do not wait for the store to answer: the page is most needed when it does not.
 			locks, err := baton.New(store, baton.WithLogger(a.logger(slog.LevelWarn)))
 			if err != nil {
 				return err
@@ -51,6 +52,9 @@ read-only and has no login, so by default only this machine can reach it.`,
 			host, _, _ := net.SplitHostPort(listen) // Listen has accepted it
 			page.Hosts = append(page.Hosts, host)
 			page.Store, page.Prefix = storeurl.Label(url), cmp.Or(args...)
+			if page.Store == url { // the URL has no credentials and no parameters
+				page.StoreURL = url
+			}
 			fmt.Fprintf(a.stdout, "http://%s/\n", listener.Addr())
 			return webui.Serve(ctx, listener, locks, page)
 		},

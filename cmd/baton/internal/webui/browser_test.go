@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
-	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
 )
 
@@ -20,10 +21,11 @@ type tab struct {
 	ctx context.Context
 }
 
-func (s *site) browse() *tab {
+// startBrowser returns the context of a tab in headless Chromium.
+func startBrowser(t *testing.T) context.Context {
 	opts := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testserver.Find(s.t, "chromium", "chromium-browser", "google-chrome")),
-		chromedp.UserDataDir(testserver.TempDir(s.t, false)),
+		chromedp.ExecPath(testserver.Find(t, "chromium", "chromium-browser", "google-chrome")),
+		chromedp.UserDataDir(testserver.TempDir(t, false)),
 		chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
@@ -32,11 +34,18 @@ func (s *site) browse() *tab {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
 	ctx, quit := chromedp.NewExecAllocator(context.Background(), opts...)
-	s.t.Cleanup(quit)
+	t.Cleanup(quit)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	s.t.Cleanup(closeTab)
-	s.ok(chromedp.Do(ctx, chromedp.Navigate(s.url)))
-	return &tab{s, ctx}
+	t.Cleanup(closeTab)
+	if err := chromedp.Do(ctx, chromedp.Navigate("about:blank")); err != nil {
+		t.Fatal(err)
+	}
+	return ctx
+}
+
+func (b *tab) open(url string) {
+	b.t.Helper()
+	b.ok(chromedp.Do(b.ctx, chromedp.Navigate(url)))
 }
 
 func (b *tab) eval(expression string) string {
@@ -46,15 +55,41 @@ func (b *tab) eval(expression string) string {
 	return text
 }
 
+// want fails the test unless a JavaScript expression has the given value.
+func (b *tab) want(expression, want string) {
+	b.t.Helper()
+	if got := b.eval(expression); got != want {
+		b.t.Errorf("%s is %q, want %q", expression, got, want)
+	}
+}
+
 // shows waits until the visible text of an element matches a JavaScript pattern.
 func (b *tab) shows(selector, pattern string) {
 	b.t.Helper()
-	element := fmt.Sprintf("document.querySelector(%q)", selector)
-	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool](
-		fmt.Sprintf("%s.checkVisibility() && %s.test(%[1]s.innerText)", element, pattern),
-		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(time.Minute)))
+	test := fmt.Sprintf("(e => !!e && e.checkVisibility() && %s.test(e.innerText))(document.querySelector(%q))", pattern, selector)
+	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool](test, chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(await.Limit)))
 	if err != nil {
 		b.t.Fatalf("%s does not show %s: %v\n%s", selector, pattern, err, b.eval("document.body.innerText"))
+	}
+}
+
+// press gives an element the focus, and presses Enter.
+func (b *tab) press(selector string) {
+	b.t.Helper()
+	b.ok(chromedp.Do(b.ctx, chromedp.SendKeys(selector, "\r")))
+}
+
+// tap touches the middle of an element's first line.
+func (b *tab) tap(selector string) {
+	b.t.Helper()
+	var point input.TouchPoint
+	_, err := fmt.Sscanf(b.eval(fmt.Sprintf(
+		"(e => (e.scrollIntoView({block: 'center'}), (r => [r.x + r.width / 2, r.y + r.height / 2])(e.getClientRects()[0])))(document.querySelector(%q))",
+		selector)), "%g,%g", &point.X, &point.Y)
+	b.ok(err)
+	for _, event := range []input.DispatchTouchEventParams{{Type: "touchStart", TouchPoints: []*input.TouchPoint{&point}}, {Type: "touchEnd", TouchPoints: []*input.TouchPoint{}}} {
+		_, err := chromedp.Call(b.ctx, input.DispatchTouchEvent, event)
+		b.ok(err)
 	}
 }
 
@@ -65,48 +100,10 @@ func (b *tab) scheme(scheme string) {
 	b.ok(err)
 }
 
-func TestPageFollowsTheStore(t *testing.T) {
-	s := serve(t, Config{Store: "mem:"})
-	b := s.browse()
-	b.shows("#note", "/No name is held/")
-
-	const markup = `<img src=x onerror="document.title='run'">`
-	s.hold(markup, "<b>bold</b>")
-	lease := s.hold("库存/42", "first")
-	next := make(chan error, 1)
-	go func() {
-		_, err := s.locks.Mutex("库存/42", baton.WithOwner("second")).Acquire(t.Context())
-		next <- err
-	}()
-	b.shows("#locks", `/库存\/42\s+first\s+\d+s\s+second\s+\d+s/`)
-	b.shows("#locks", `/<img src=x onerror.*\s+<b>bold<\/b>/`)
-	if got := b.eval(`document.title + document.querySelectorAll("main img, main b").length`); got != "Baton0" {
-		t.Errorf("a name became markup: %s", got)
-	}
-
-	s.ok(lease.Release(t.Context()))
-	s.ok(<-next)
-	b.shows("#events", `/库存\/42\s+first\s+handed to\s+second/`)
-
-	s.ok(chromedp.Do(b.ctx, chromedp.SendKeys("#filter", "SECOND")))
-	b.shows("#totals", "/^1 name, 0 waiters$/")
-	s.ok(chromedp.Do(b.ctx, chromedp.SendKeys("#filter", "x")))
-	b.shows("#note", "/matches the filter/")
-
-	background := "getComputedStyle(document.body).backgroundColor"
-	b.scheme("light")
-	light := b.eval(background)
-	if b.scheme("dark"); b.eval(background) == light {
-		t.Errorf("the background is %s in light and dark", light)
-	}
-	if outside := b.eval(`performance.getEntriesByType("resource").filter(r => !r.name.startsWith(origin)).map(r => r.name)`); outside != "" {
-		t.Errorf("the page loads %s", outside)
-	}
-
-	s.down.Store(true)
-	b.shows("#problem", "/cannot be read.*connection refused.*what it held at/")
-	s.down.Store(false)
-	b.shows("#status", "/Live/")
-	s.stop()
-	b.shows("#status", "/Disconnected/")
+// resize sets the size of the window. A narrow one is a phone's.
+func (b *tab) resize(width, height int64) {
+	_, err := chromedp.Call(b.ctx, emulation.SetDeviceMetricsOverride, emulation.SetDeviceMetricsOverrideParams{
+		Width: width, Height: height, DeviceScaleFactor: 1, Mobile: width < 500,
+	})
+	b.ok(err)
 }

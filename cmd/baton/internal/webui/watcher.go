@@ -3,11 +3,10 @@ package webui
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/cmd/baton/internal/view"
@@ -15,140 +14,229 @@ import (
 )
 
 const (
-	scanEvery   = 500 * time.Millisecond
-	scanTimeout = 5 * time.Second
+	listNamesEvery = 500 * time.Millisecond
+	listJobsEvery  = 2 * time.Second
+	refreshEvery   = 500 * time.Millisecond
 
-	// These bound the memory here, and the work of the browser.
-	maxNames     = 2000
-	maxClaims    = 50 // of one name
-	maxHandOvers = 1000
+	readTimeout   = 3 * time.Second // for one name or job
+	parallelReads = 8
+	maxReads      = 250 // names or jobs that are read on their own in one round
 )
 
-// state is all that the page shows. It is not changed once it is published.
-type state struct {
-	Store     string     `json:"store"`
-	Prefix    string     `json:"prefix"`
-	Now       time.Time  `json:"now"`
-	Started   time.Time  `json:"started"`
-	Scanned   time.Time  `json:"scanned,omitzero"` // when the store last answered
-	Error     string     `json:"error,omitempty"`
-	Truncated bool       `json:"truncated"`
-	Locks     []lock     `json:"locks"`
-	HandOvers []handOver `json:"hand_overs"` // oldest first
-}
-
-// lock is a name with its first claims, and the counts of all of them.
-type lock struct {
-	view.Status
-	Holding int `json:"holding"`
-	Waiting int `json:"waiting"`
-}
-
-// handOver is a change of a name's holders between two scans.
-type handOver struct {
-	At   time.Time    `json:"at"`
-	Name string       `json:"name"`
-	From []view.Claim `json:"from,omitempty"`
-	To   []view.Claim `json:"to,omitempty"`
-}
-
-// watcher scans the store once for all browsers.
+// watcher reads the store once for all browsers and scrapers.
+//
+// Listing finds names and jobs, but can take many seconds where the store holds
+// much else. So whatever the last listing has not kept fresh is read on its own.
 type watcher struct {
-	locks *baton.Client
-	mu    sync.Mutex
-	state state
+	locks   *baton.Client
+	cfg     Config
+	started time.Time
+
+	mu    sync.Mutex // guards the fields below, and is never held over I/O
+	names nameTable
+	jobs  jobTable
 }
 
 func newWatcher(locks *baton.Client, cfg Config) *watcher {
-	return &watcher{locks: locks, state: state{
-		Store: cfg.Store, Prefix: cfg.Prefix, Started: time.Now(), Locks: []lock{}, HandOvers: []handOver{},
-	}}
+	return &watcher{
+		locks: locks, cfg: cfg, started: time.Now(),
+		names: nameTable{records: map[string]*nameRecord{}},
+		jobs:  jobTable{records: map[string]jobRecord{}},
+	}
 }
 
-func (w *watcher) current() state {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	s := w.state
-	s.Now = time.Now()
-	return s
-}
-
+// run reads the store until ctx ends. It returns an error only if the store
+// refuses the client from the start, as it does with a wrong password.
 func (w *watcher) run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return repeat(ctx, listNamesEvery, 4, w.listNames) })
+	group.Go(func() error { return repeat(ctx, listJobsEvery, 4, w.listJobs) })
+	group.Go(func() error { return repeat(ctx, refreshEvery, 1, w.refreshNames) })
+	group.Go(func() error { return repeat(ctx, listJobsEvery, 4, w.refreshJobs) })
+	return group.Wait()
+}
+
+// repeat calls work until ctx ends or work returns a refusal. It rests for
+// restFactor times as long as the work takes, within bounds, so that a large store
+// is mostly left alone. A failure or a single slow call earns no long rest: the
+// store was probably stalled, and the page must then catch up quickly.
+func repeat(ctx context.Context, leastRest time.Duration, restFactor int, work func(context.Context) error) error {
+	const longestRest = 30 * time.Second
+	var previous time.Duration
 	for {
-		s := w.current()
-		locks, truncated, err := w.scan(ctx, s.Prefix)
-		rest := scanEvery
-		switch {
-		case err == nil:
-			s = s.next(locks, truncated)
-			rest = max(rest, 4*time.Since(s.Now)) // a large store is left alone most of the time
-		case s.Scanned.IsZero() && seam.IsPermanent(err):
+		start := time.Now()
+		err := work(ctx)
+		if isRefusal(err) && ctx.Err() == nil {
 			return err
-		case errors.Is(err, context.DeadlineExceeded):
-			s.Error = "no answer in " + scanTimeout.String()
-		default:
-			s.Error = err.Error()
 		}
-		w.mu.Lock()
-		w.state = s
-		w.mu.Unlock()
+		took := time.Since(start)
+		if err != nil {
+			took = 0
+		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(rest):
+		case <-time.After(min(max(leastRest, time.Duration(restFactor)*min(took, previous)), longestRest)):
 		}
+		previous = took
 	}
 }
 
-func (w *watcher) scan(ctx context.Context, prefix string) (locks map[string]lock, truncated bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+// refusal is an error of the store's that ends the command.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
+// update calls f with the mutex held.
+func (w *watcher) update(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+func (w *watcher) listNames(ctx context.Context) error {
+	start, result := time.Now(), listing{seen: map[string]bool{}}
+	for status, err := range w.locks.List(ctx, w.cfg.Prefix) {
+		if result.err = err; err != nil {
+			break
+		}
+		w.update(func() { result.truncated = !w.names.observe(view.Of(status), since(start)) || result.truncated })
+		if result.seen[status.Name] = true; len(result.seen) > maxNames {
+			result.truncated = true
+			break
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	refused := errors.Is(result.err, seam.ErrDenied) || errors.Is(result.err, baton.ErrInvalid)
+	if refused && w.names.listed.IsZero() {
+		return refusal{result.err}
+	}
+	w.names.endListing(result, since(start))
+	return result.err
+}
+
+// refreshNames reads each name that is due, if the store answers.
+func (w *watcher) refreshNames(ctx context.Context) error {
+	if err := w.probe(ctx); err != nil {
+		return err
+	}
+	var due []string
+	w.update(func() { due = w.names.due(time.Now()) })
+	readEach(ctx, due, w.refreshName)
+	return nil
+}
+
+// probe finds out whether the store answers, by reading a name that is not in use.
+func (w *watcher) probe(ctx context.Context) error {
+	name := w.cfg.Prefix + "baton-ui-probe"
+	if len(name) > seam.MaxName {
+		name = w.cfg.Prefix
+	}
+	_, err := w.inspect(ctx, name)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch permanent := seam.IsPermanent(err); {
+	case err == nil, permanent && w.names.listErr == nil: // at worst, this one name may not be read
+		w.names.noteAnswer(time.Now())
+		return nil
+	case permanent && seam.IsPermanent(w.names.listErr) && w.names.timeline.began.IsZero():
+		return refusal{err}
+	}
+	w.names.noteFailure(err, time.Now())
+	return err
+}
+
+// refreshName reads one name, and returns an error if the store is failing.
+func (w *watcher) refreshName(ctx context.Context, name string) error {
+	start := time.Now()
+	status, err := w.inspect(ctx, name)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case err == nil:
+		w.names.observe(view.Of(status), since(start))
+	case seam.IsPermanent(err):
+		w.names.noteDamage(name, err)
+	default:
+		return err
+	}
+	return nil
+}
+
+func (w *watcher) inspect(ctx context.Context, name string) (baton.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	locks = map[string]lock{}
-	for status, err := range w.locks.List(ctx, prefix) {
-		switch {
-		case err != nil && ctx.Err() != nil && len(locks) > 0, len(locks) == maxNames:
-			return locks, true, nil
-		case err != nil:
-			return nil, false, err
-		}
-		l := lock{Status: view.Of(status)}
-		l.Holding = len(l.Holders())
-		l.Waiting = len(l.Claims) - l.Holding
-		l.Claims = slices.Clone(l.Claims[:min(len(l.Claims), maxClaims)])
-		locks[l.Name] = l
-	}
-	return locks, false, nil
+	return w.locks.Inspect(ctx, name)
 }
 
-// next returns the state after a scan that began at s.Now.
-func (s state) next(locks map[string]lock, truncated bool) state {
-	before := map[string]lock{}
-	for _, l := range s.Locks {
-		before[l.Name] = l
-	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(locks))
-	slices.Sort(names)
-	seen := slices.Clip(s.HandOvers)
-	for _, name := range slices.Compact(names) {
-		old, was := before[name]
-		now, is := locks[name]
-		if s.Scanned.IsZero() || (!was && s.Truncated) || (!is && truncated) {
-			continue // one of the scans says nothing of this name
+func (w *watcher) listJobs(ctx context.Context) error {
+	start, result := time.Now(), listing{seen: map[string]bool{}}
+	for job, err := range w.locks.Jobs(ctx, w.cfg.Prefix) {
+		if job.Name == "" {
+			result.err = err
+			break
 		}
-		h := handOver{At: s.Now, Name: name, From: without(old.Holders(), now.Holders()), To: without(now.Holders(), old.Holders())}
-		if len(h.From)+len(h.To) > 0 {
-			seen = append(seen, h)
+		if result.truncated = len(result.seen) == maxJobs; result.truncated {
+			break
 		}
+		result.seen[job.Name] = true
+		w.update(func() { w.jobs.observe(job, err, since(start)) })
 	}
-	s.HandOvers = seen[max(0, len(seen)-maxHandOvers):]
-	s.Locks = slices.AppendSeq([]lock{}, maps.Values(locks))
-	slices.SortFunc(s.Locks, func(a, b lock) int { return strings.Compare(a.Name, b.Name) })
-	s.Scanned, s.Error, s.Truncated = s.Now, "", truncated
-	return s
+	w.update(func() { w.jobs.endListing(result, since(start)) })
+	return result.err
 }
 
-func without(claims, others []view.Claim) []view.Claim {
-	return slices.DeleteFunc(claims, func(c view.Claim) bool {
-		return slices.ContainsFunc(others, func(other view.Claim) bool { return other.ID == c.ID })
+func (w *watcher) refreshJobs(ctx context.Context) error {
+	var due []string
+	w.update(func() { due = w.jobs.due(time.Now()) })
+	readEach(ctx, due, func(ctx context.Context, name string) error {
+		start := time.Now()
+		job, err := w.readJob(ctx, name)
+		if err != nil && !seam.IsPermanent(err) {
+			return err
+		}
+		w.update(func() { w.jobs.observe(job, err, since(start)) })
+		return nil
 	})
+	return nil
 }
+
+func (w *watcher) readJob(ctx context.Context, name string) (baton.Job, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	job, err := w.locks.Job(ctx, name)
+	job.Name = name
+	return job, err
+}
+
+// readEach calls read for several names at a time, and stops at the first error.
+// The page then shows the age of what was not read.
+func readEach(ctx context.Context, names []string, read func(context.Context, string) error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for _, name := range names {
+		if ctx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return read(ctx, name) })
+	}
+	_ = group.Wait()
+}
+
+// listing is the outcome of one pass over the store's names or jobs.
+type listing struct {
+	seen      map[string]bool
+	truncated bool
+	err       error
+}
+
+// period is a stretch of time by this machine's clock.
+type period struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+}
+
+func since(start time.Time) period { return period{start, time.Now()} }

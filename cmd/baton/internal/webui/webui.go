@@ -1,4 +1,5 @@
-// Package webui serves a live, read-only page of a store's locks.
+// Package webui serves a live, read-only page of a store's locks and jobs, and
+// the same facts as metrics for Prometheus.
 package webui
 
 import (
@@ -28,13 +29,14 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect
 
 // Config says what the page shows, and to whom.
 type Config struct {
-	Store  string   // a label without credentials
-	Prefix string   // of the names to watch
-	Hosts  []string // by which the page may be reached, besides localhost and its own address
+	Store    string   // a label without credentials
+	StoreURL string   // for the commands that the page offers; empty if the URL must not be shown
+	Prefix   string   // of the names to watch
+	Hosts    []string // by which the page may be reached, besides localhost and its own address
 }
 
 // Serve watches the store and serves the page until ctx ends. It shows an
-// outage on the page, and returns only an error that will not pass.
+// outage on the page, and returns only an error that waiting cannot cure.
 func Serve(ctx context.Context, listener net.Listener, locks *baton.Client, cfg Config) error {
 	w := newWatcher(locks, cfg)
 	server := &http.Server{Handler: guard(cfg.Hosts, routes(w)), ReadHeaderTimeout: 10 * time.Second}
@@ -57,11 +59,21 @@ func routes(w *watcher) http.Handler {
 	files, _ := fs.Sub(page, "page") // fails only on a malformed name
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
-	mux.HandleFunc("GET /state.json", func(out http.ResponseWriter, _ *http.Request) {
-		out.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(out).Encode(w.current()) // the browser has gone
+	mux.HandleFunc("GET /state.json", func(out http.ResponseWriter, _ *http.Request) { sendJSON(out, w.state()) })
+	mux.HandleFunc("GET /metrics", func(out http.ResponseWriter, _ *http.Request) { w.metrics().Send(out) })
+	mux.HandleFunc("GET /screen.json", func(out http.ResponseWriter, r *http.Request) {
+		if query := r.URL.Query(); query.Get("name") != "" {
+			sendJSON(out, w.detail(r.Context(), query.Get("name")))
+		} else {
+			sendJSON(out, w.overview(query.Get("q")))
+		}
 	})
 	return mux
+}
+
+func sendJSON(out http.ResponseWriter, body any) {
+	out.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(out).Encode(body) // it fails only if the browser has gone
 }
 
 // guard refuses a request for a host that is not ours. Otherwise any site could

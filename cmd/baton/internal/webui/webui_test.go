@@ -1,61 +1,131 @@
 package webui
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
+	"io"
 	"iter"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/store/memstore"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// site is the page, served for a store that the test can take down.
+// site is a store, and the faults of the page's connection to it.
 type site struct {
 	t     *testing.T
+	locks *baton.Client // has none of the faults
+	page  *baton.Client
 	url   string
-	locks *baton.Client
-	down  atomic.Bool
 	stop  context.CancelFunc
+
+	down      atomic.Bool
+	listDelay atomic.Int64 // a time.Duration
+	damaged   atomic.Value // the name whose mark is malformed
 }
 
-type breakable struct {
+var errDamaged = seam.Permanent(errors.New("the mark of this name is malformed"))
+
+// faultyDriver gives the reads of the page the faults of its site.
+type faultyDriver struct {
 	seam.Driver
-	down *atomic.Bool
+	*site
 }
 
-func (d breakable) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
+func (d faultyDriver) fault(name string) error {
 	if d.down.Load() {
-		return func(yield func(seam.Queue, error) bool) { yield(seam.Queue{}, errors.New("connection refused")) }
+		return &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 	}
-	return d.Driver.List(ctx, prefix)
+	if d.damaged.Load() == name {
+		return errDamaged
+	}
+	return nil
 }
 
-func serve(t *testing.T, cfg Config) *site {
+func (d faultyDriver) Read(ctx context.Context, name string) (seam.Queue, error) {
+	queue, err := d.Driver.Read(ctx, name)
+	return queue, cmp.Or(d.fault(name), err)
+}
+
+func (d faultyDriver) ReadJob(ctx context.Context, name string) (seam.Job, error) {
+	job, err := d.Driver.ReadJob(ctx, name)
+	return job, cmp.Or(d.fault(name), err)
+}
+
+func (d faultyDriver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
+	return faultyList(ctx, d, d.Driver.List(ctx, prefix), func(queue *seam.Queue) error { return d.fault(queue.Name) })
+}
+
+func (d faultyDriver) ListJobs(ctx context.Context, prefix string) iter.Seq2[seam.Job, error] {
+	return faultyList(ctx, d, d.Driver.ListJobs(ctx, prefix), func(job *seam.Job) error {
+		job.Err = d.fault(job.Name)
+		return nil
+	})
+}
+
+// faultyList reads the whole list before the delay, so what it yields is out of date.
+func faultyList[T any](ctx context.Context, d faultyDriver, list iter.Seq2[T, error], fault func(*T) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var items []T
+		for item := range list {
+			items = append(items, item)
+		}
+		select {
+		case <-time.After(time.Duration(d.listDelay.Load())):
+		case <-ctx.Done():
+		}
+		if err := d.fault(""); err != nil {
+			yield(*new(T), err)
+			return
+		}
+		for _, item := range items {
+			if err := fault(&item); !yield(item, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func newSite(t *testing.T, store baton.Store) *site {
 	s := &site{t: t}
 	var err error
-	s.locks, err = baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
-		driver, err := seam.Open(memstore.New(), env)
-		return breakable{driver, &s.down}, err
+	s.locks, err = baton.New(store)
+	s.ok(err)
+	s.page, err = baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+		driver, err := seam.Open(store, env)
+		return faultyDriver{driver, s}, err
 	}))
 	s.ok(err)
+	t.Cleanup(func() { s.ok(errors.Join(s.page.Close(), s.locks.Close())) })
+	return s
+}
+
+// serve returns a site in memory whose page is served on loopback.
+func serve(t *testing.T, cfg Config) *site { return newSite(t, memstore.New()).serve(cfg) }
+
+func (s *site) serve(cfg Config) *site {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	s.ok(err)
-	ctx, stop := context.WithCancel(t.Context())
+	ctx, stop := context.WithCancel(s.t.Context())
 	s.url, s.stop = "http://"+listener.Addr().String(), stop
 	served := make(chan error)
-	go func() { served <- Serve(ctx, listener, s.locks, cfg) }()
-	t.Cleanup(func() { s.ok(errors.Join(<-served, s.locks.Close())) })
+	go func() { served <- Serve(ctx, listener, s.page, cfg) }()
+	s.t.Cleanup(func() { s.ok(<-served) })
 	return s
 }
 
@@ -68,9 +138,57 @@ func (s *site) ok(err error) {
 
 func (s *site) hold(name, owner string) *baton.Lease {
 	s.t.Helper()
-	lease, err := s.locks.Mutex(name, baton.WithOwner(owner)).TryAcquire(s.t.Context())
+	return s.take(s.locks.Mutex(name, baton.WithOwner(owner)))
+}
+
+func (s *site) take(lock *baton.Lock) *baton.Lease {
+	s.t.Helper()
+	lease, err := lock.Acquire(s.t.Context())
 	s.ok(err)
 	return lease
+}
+
+// queue adds a waiter for a name's mutex, which keeps the name once it has it.
+func (s *site) queue(name, owner string) {
+	s.t.Helper()
+	go func() { _, _ = s.locks.Mutex(name, baton.WithOwner(owner)).Acquire(s.t.Context()) }()
+	await.True(s.t, owner+" is in the queue", func() bool {
+		status, _ := s.locks.Inspect(s.t.Context(), name)
+		return slices.ContainsFunc(status.Claims, func(claim baton.Claim) bool { return claim.Owner == owner })
+	})
+}
+
+// run runs a job's tick, which ends with the given result.
+func (s *site) run(name string, tick time.Time, result error, opts ...baton.Option) {
+	s.t.Helper()
+	ran, err := s.locks.Once(s.t.Context(), name, tick, func(context.Context, *baton.Lease) error { return result }, opts...)
+	if !ran || !errors.Is(err, result) {
+		s.t.Fatalf("Once(%q) = %v, %v", name, ran, err)
+	}
+}
+
+func (s *site) get(path string) []byte {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url+path, nil)
+	s.ok(err)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	s.ok(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	s.ok(err)
+	return body
+}
+
+// awaitScreen returns the first screen at an address that satisfies reached.
+func (s *site) awaitScreen(query, what string, reached func(screen) bool) (got screen) {
+	s.t.Helper()
+	await.True(s.t, what, func() bool {
+		got = screen{}
+		s.ok(json.Unmarshal(s.get("/screen.json"+query), &got))
+		return reached(got)
+	})
+	return got
 }
 
 func TestOnlyReadsForItsOwnHostsAreServed(t *testing.T) {
@@ -83,6 +201,8 @@ func TestOnlyReadsForItsOwnHostsAreServed(t *testing.T) {
 		"GET other.example /":               http.StatusForbidden,
 		"GET localhost.example /state.json": http.StatusForbidden,
 		"GET 127.0.0.1.example /state.json": http.StatusForbidden,
+		"GET other.example /metrics":        http.StatusForbidden,
+		"GET localhost /metrics":            http.StatusOK,
 		"GET 192.0.2.1 /":                   http.StatusForbidden,
 		"POST localhost /state.json":        http.StatusMethodNotAllowed,
 		"DELETE localhost /":                http.StatusMethodNotAllowed,
@@ -101,20 +221,18 @@ func TestOnlyReadsForItsOwnHostsAreServed(t *testing.T) {
 	}
 }
 
-func TestLargeStoreIsCutShortWithoutFalseHandOvers(t *testing.T) {
-	s := serve(t, Config{Prefix: "none"})
-	for i := range maxNames + 1 {
-		s.hold(fmt.Sprint("n", i), "a")
-	}
-	w := newWatcher(s.locks, Config{})
-	state := w.current()
-	for _, name := range []string{"a", "b"} { // each pushes another name off the end
-		locks, truncated, err := w.scan(t.Context(), "")
-		s.ok(err)
-		state = state.next(locks, truncated)
-		s.hold(name, "a")
-	}
-	if !state.Truncated || len(state.Locks) != maxNames || len(state.HandOvers) != 0 {
-		t.Errorf("truncated: %t, with %d names and hand-overs %+v", state.Truncated, len(state.Locks), state.HandOvers)
+func TestStateKeepsItsReleasedFields(t *testing.T) {
+	s := serve(t, Config{Store: "mem:"})
+	s.awaitScreen("", "the first listing", func(got screen) bool { return !got.Locks.Listed.IsZero() })
+	s.hold("a", "first")
+	s.awaitScreen("", "the holder", func(got screen) bool { return got.Locks.Total == 1 })
+	body := string(s.get("/state.json"))
+	for _, want := range []string{
+		`{"store":"mem:","prefix":"","now":"`, `"started":"`, `"scanned":"`, `"truncated":false`,
+		`"locks":[{"name":"a","claims":[{"id":"`, `"holding":1,"waiting":0}]`, `"hand_overs":[`,
+	} {
+		if !strings.Contains(body, want) {
+			t.Errorf("state.json lacks %s:\n%s", want, body)
+		}
 	}
 }

@@ -1,0 +1,113 @@
+package webui
+
+import (
+	"slices"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/cmd/baton/internal/promtext"
+)
+
+// These bound the series of /metrics. The jobs that need attention and the names
+// with the most waiters are kept, and the totals count the others too.
+const (
+	maxMetricJobs  = 1000
+	maxMetricNames = 500
+)
+
+// metrics returns the last readings. During an outage they stay as they were, so
+// that an alert on a failed job does not resolve itself.
+func (w *watcher) metrics() *promtext.Page {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var p promtext.Page
+	p.Gauge("baton_store_up", "1 if the store answers and its names and jobs can be listed, else 0.")
+	p.Sample(number(w.names.failure == nil && w.names.listErr == nil && w.jobs.listErr == nil && !w.names.answered.IsZero()))
+	p.Gauge("baton_listed_timestamp_seconds", "When the last listing that succeeded began.")
+	sampleTime(&p, w.jobs.listed, "kind", "jobs")
+	sampleTime(&p, w.names.listed, "kind", "names")
+
+	jobs, names := w.jobs.byUrgency(), w.names.taken()
+	p.Gauge("baton_series_truncated", "1 if some jobs or names have no series of their own, else 0.")
+	p.Sample(number(w.jobs.truncated || len(jobs) > maxMetricJobs), "kind", "jobs")
+	p.Sample(number(w.names.truncated || len(names) > maxMetricNames), "kind", "names")
+	addJobTotals(&p, jobs)
+	addJobs(&p, first(jobs, maxMetricJobs))
+	addNames(&p, names)
+	return &p
+}
+
+func addJobTotals(p *promtext.Page, jobs []jobRecord) {
+	totals := map[baton.JobState]int{}
+	for _, job := range jobs {
+		totals[job.State]++
+	}
+	p.Gauge("baton_jobs", "Jobs in each state.")
+	for _, state := range jobStates {
+		p.Sample(float64(totals[state]), "state", string(state))
+	}
+}
+
+// addJobs labels a job with "name", since Prometheus has its own use for "job".
+func addJobs(p *promtext.Page, jobs []jobRecord) {
+	p.Gauge("baton_job_state", "1 for the state that a job is in.")
+	for _, job := range jobs {
+		p.Sample(1, "name", job.Name, "state", string(job.State))
+	}
+	p.Gauge("baton_job_last_success_timestamp_seconds", "When a job last succeeded.")
+	for _, job := range jobs {
+		sampleTime(p, job.LastSuccess, "name", job.Name)
+	}
+	p.Gauge("baton_job_next_tick_timestamp_seconds", "When a job is next due.")
+	for _, job := range jobs {
+		sampleTime(p, job.NextTick, "name", job.Name)
+	}
+	p.Gauge("baton_job_last_duration_seconds", "How long a job's last finished run took.")
+	for _, job := range jobs {
+		if i := slices.IndexFunc(job.Runs, func(run baton.Run) bool { return !run.Ended.IsZero() }); i >= 0 {
+			p.Sample(job.Runs[i].Ended.Sub(job.Runs[i].Started).Seconds(), "name", job.Name)
+		}
+	}
+}
+
+func addNames(p *promtext.Page, records []*nameRecord) {
+	type queue struct {
+		name             string
+		holding, waiting int
+	}
+	var total queue
+	queues := make([]queue, len(records))
+	for i, record := range records {
+		holding, waiting := counts(record.Claims)
+		queues[i] = queue{record.Name, holding, waiting}
+		total.holding, total.waiting = total.holding+holding, total.waiting+waiting
+	}
+	p.Gauge("baton_claims", "Claims of all names, by whether they hold or wait.")
+	p.Sample(float64(total.holding), "state", "holding")
+	p.Sample(float64(total.waiting), "state", "waiting")
+
+	slices.SortStableFunc(queues, func(a, b queue) int { return b.waiting - a.waiting })
+	queues = first(queues, maxMetricNames)
+	p.Gauge("baton_lock_holders", "Claims that hold a name.")
+	for _, q := range queues {
+		p.Sample(float64(q.holding), "name", q.name)
+	}
+	p.Gauge("baton_lock_waiters", "Claims that wait for a name.")
+	for _, q := range queues {
+		p.Sample(float64(q.waiting), "name", q.name)
+	}
+}
+
+// sampleTime adds a time in Unix seconds, unless it is unknown.
+func sampleTime(p *promtext.Page, t time.Time, labels ...string) {
+	if !t.IsZero() {
+		p.Sample(float64(t.UnixMilli())/1000, labels...)
+	}
+}
+
+func number(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,100 @@
+package webui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/testserver"
+)
+
+func scrape(w *watcher) string {
+	recorder := httptest.NewRecorder()
+	w.metrics().Send(recorder)
+	return recorder.Body.String()
+}
+
+func (s *site) wantMetrics(w *watcher, lines ...string) {
+	s.t.Helper()
+	text := scrape(w)
+	for _, line := range lines {
+		if !strings.Contains(text, "\n"+line+"\n") {
+			s.t.Errorf("the metrics lack %s:\n%.3000s", line, text)
+		}
+	}
+}
+
+func TestMetricsGiveJobsAndQueuesAndOutlastAnOutage(t *testing.T) {
+	watching(t, Config{}, func(s *site, w *watcher) {
+		time.Sleep(900 * time.Millisecond)
+		_, err := s.locks.Once(s.t.Context(), "backup", time.Now(), func(context.Context, *baton.Lease) error {
+			time.Sleep(3 * time.Second)
+			return nil
+		}, baton.WithNextTick(time.Now().Add(time.Minute)))
+		s.ok(err)
+		succeeded := time.Now().Unix()
+		s.run("report", time.Now(), errors.New("disk full"))
+		s.hold(`a"b`, "holder")
+		s.queue(`a"b`, "waiter")
+		time.Sleep(3 * time.Second)
+		readings := []string{
+			`baton_job_state{name="report",state="failed"} 1`,
+			`baton_job_last_duration_seconds{name="backup"} 3`,
+			fmt.Sprint(`baton_job_last_success_timestamp_seconds{name="backup"} `, succeeded),
+			`baton_jobs{state="failed"} 1`,
+			`baton_lock_holders{name="a\"b"} 1`,
+			`baton_lock_waiters{name="a\"b"} 1`,
+		}
+		s.wantMetrics(w, append(readings, `baton_store_up 1`, `baton_job_state{name="backup",state="succeeded"} 1`)...)
+		time.Sleep(3 * time.Minute)
+		s.down.Store(true)
+		time.Sleep(10 * time.Second)
+		s.wantMetrics(w, append(readings, `baton_store_up 0`, `baton_job_state{name="backup",state="overdue"} 1`)...)
+	})
+}
+
+func TestSeriesAreBoundedAndKeepWhatMatters(t *testing.T) {
+	watching(t, Config{}, func(s *site, w *watcher) {
+		for i := range maxMetricJobs {
+			s.run(fmt.Sprint("job", i), time.Now(), nil)
+		}
+		for i := range maxMetricNames {
+			s.hold(fmt.Sprint("lock", i), "holder")
+		}
+		s.run("z job", time.Now(), errors.New("disk full"))
+		s.hold("z lock", "holder")
+		s.queue("z lock", "waiter")
+		letItRead()
+		s.wantMetrics(w,
+			`baton_job_state{name="z job",state="failed"} 1`, `baton_jobs{state="succeeded"} 1000`, `baton_series_truncated{kind="jobs"} 1`,
+			`baton_lock_waiters{name="z lock"} 1`, `baton_claims{state="holding"} 501`, `baton_series_truncated{kind="names"} 1`)
+		text := scrape(w)
+		if jobs, names := strings.Count(text, "baton_job_state{"), strings.Count(text, "baton_lock_holders{"); jobs != maxMetricJobs || names != maxMetricNames {
+			t.Errorf("there are series for %d jobs and %d names", jobs, names)
+		}
+	})
+}
+
+func TestPrometheusAcceptsTheMetricsAndTheAlertRules(t *testing.T) {
+	promtool := testserver.Find(t, "promtool")
+	var text string
+	watching(t, Config{}, func(s *site, w *watcher) {
+		s.run(`a\"b 库存`, time.Now(), nil, baton.WithNextTick(time.Now().Add(time.Hour)))
+		s.hold(`a\"b 库存`, "holder")
+		letItRead()
+		text = scrape(w)
+	})
+	for _, args := range [][]string{{"check", "metrics"}, {"test", "rules", "testdata/alerts_test.yml"}} {
+		cmd := exec.CommandContext(t.Context(), promtool, args...)
+		cmd.Stdin = strings.NewReader(text)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("promtool %s: %v\n%s", args, err, out)
+		}
+	}
+}
