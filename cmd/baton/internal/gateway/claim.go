@@ -8,18 +8,11 @@ import (
 	"github.com/baton/baton"
 )
 
-// untilStopped is the wait of a tick that is not a try. Once gives up on an
-// earlier tick that is still running, unless it is given a time to wait.
-const untilStopped = 10 * 365 * 24 * time.Hour
-
 // These are reasons to stop a claim, as are errDraining and errNoAnswer.
 var (
 	errDeleted = errors.New("the caller deleted its claim")
 	errSilent  = errors.New("the caller stopped renewing its claim at the gateway")
 )
-
-// errNeverStarted is recorded for a run whose tick was marked for a caller that then gave up.
-var errNeverStarted = errors.New("the caller gave up before it was told to start the run")
 
 // claim is one caller's acquire, and then its lease. The goroutine of
 // [claim.run] waits for the grant, keeps the lease until the claim is stopped,
@@ -50,6 +43,8 @@ type claim struct {
 // claimKey finds the claim in the context of its acquire.
 type claimKey struct{}
 
+func claimOf(ctx context.Context) *claim { return ctx.Value(claimKey{}).(*claim) }
+
 // run carries the claim from its acquire to its release.
 func (c *claim) run(ctx context.Context) {
 	defer c.cancel()
@@ -71,10 +66,7 @@ func (c *claim) acquireAndHold(ctx context.Context) error {
 	var lock *baton.Lock
 	switch {
 	case !c.tick.IsZero():
-		_, err := locks.Once(ctx, c.name, c.tick, func(_ context.Context, lease *baton.Lease) error {
-			c.hold(lease)
-			return c.resultOfRun()
-		}, opts...)
+		_, err := locks.Once(ctx, c.name, c.tick, c.holdForRun, opts...)
 		return err
 	case c.mode == modeSemaphore:
 		lock = locks.Semaphore(c.name, c.limit, append(opts, baton.WithWeight(c.weight))...)
@@ -107,41 +99,11 @@ func (c *claim) hold(lease *baton.Lease) {
 	}
 }
 
-// resultOfRun returns what Once is to record for the run of a stopped claim.
-func (c *claim) resultOfRun() error {
-	c.table.mu.Lock()
-	defer c.table.mu.Unlock()
-	switch {
-	case c.promised.IsZero():
-		return errNeverStarted
-	case errors.Is(c.stopReason, errDeleted):
-		return c.runErr
-	}
-	return c.stopReason
-}
-
 // observe takes the library's events.
 func observe(e baton.Event) {
-	if e.Kind != baton.EventWaiting && e.Kind != baton.EventAcquired {
-		return
-	}
-	c := e.Context.Value(claimKey{}).(*claim)
 	if e.Kind == baton.EventWaiting {
+		c := claimOf(e.Context)
 		c.update(func() { c.queued = true })
-	} else if !c.tick.IsZero() {
-		c.awaitCaller()
-	}
-}
-
-// awaitCaller delays Once between the grant and the mark, until the caller has a
-// request open or the claim is stopped. Otherwise a caller that died while it
-// waited would use up the tick, and no other machine would run it.
-func (c *claim) awaitCaller() {
-	c.table.mu.Lock()
-	defer c.table.mu.Unlock()
-	c.marking = true
-	for c.requests == 0 && c.stopReason == nil {
-		_ = c.sleep(context.Background(), time.Time{})
 	}
 }
 

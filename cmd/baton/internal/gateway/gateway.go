@@ -63,12 +63,12 @@ type Gateway struct {
 func New(ctx context.Context, store baton.Store, config Config) (*Gateway, error) {
 	config.MaxClaims = cmp.Or(config.MaxClaims, DefaultMaxClaims)
 	g := &Gateway{config: config}
-	keepDriver := seam.NewStore(func(env seam.Env) (_ seam.Driver, err error) {
+	wrapped := seam.NewStore(func(env seam.Env) (_ seam.Driver, err error) {
 		g.driver, err = seam.Open(store, env)
-		return g.driver, err
+		return markGate{g.driver}, err
 	})
 	var err error
-	if g.locks, err = baton.New(keepDriver, baton.WithLogger(config.Log), baton.WithObserver(observe)); err != nil {
+	if g.locks, err = baton.New(wrapped, baton.WithLogger(config.Log), baton.WithObserver(observe)); err != nil {
 		return nil, err
 	}
 	g.claims = newTable(g.locks, config.MaxClaims)

@@ -1,0 +1,59 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
+)
+
+// untilStopped is the wait of a tick that is not a try. Once gives up on an
+// earlier tick that is still running, unless it is given a time to wait.
+const untilStopped = 10 * 365 * 24 * time.Hour
+
+// errNeverStarted is recorded for a run whose tick was marked for a caller that then gave up.
+var errNeverStarted = errors.New("the caller gave up before it was told to start the run")
+
+// holdForRun is the function that Once runs for a claim with a tick. It lasts
+// as long as the caller's run, and returns what is to be recorded for that.
+func (c *claim) holdForRun(ctx context.Context, lease *baton.Lease) error {
+	c.hold(lease)
+	c.table.mu.Lock()
+	started, reason, runErr := !c.promised.IsZero(), c.stopReason, c.runErr
+	c.table.mu.Unlock()
+	switch {
+	case !started:
+		return errNeverStarted
+	case errors.Is(reason, errDeleted):
+		return runErr
+	}
+	// Nobody knows how the run ended. Once records nothing under a lease that
+	// has been released, so the run shows as having died.
+	return errors.Join(reason, lease.Release(ctx))
+}
+
+// markGate is a driver that marks a tick only while the claim's caller has a
+// request open. Otherwise a caller that died while it waited would use up the
+// tick, and no other machine would run it.
+type markGate struct{ seam.Driver }
+
+func (d markGate) Mark(ctx context.Context, stored *seam.Claim) (seam.MarkResult, error) {
+	if err := claimOf(ctx).awaitCaller(ctx); err != nil {
+		return 0, err
+	}
+	return d.Driver.Mark(ctx, stored)
+}
+
+func (c *claim) awaitCaller(ctx context.Context) error {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	c.marking = true
+	for c.requests == 0 {
+		if err := c.sleep(ctx, time.Time{}); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
