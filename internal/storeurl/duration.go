@@ -15,7 +15,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	d, err := time.ParseDuration(withUnit)
 	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a duration such as 90s, 1h30m or 0.5", text)
+		return 0, fmt.Errorf("%s is not a duration such as 90s, 1h30m or 0.5", quote(text))
 	}
 	return d, nil
 }

@@ -2,12 +2,14 @@ package storeurl
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/baton/baton/internal/seam"
 )
@@ -19,6 +21,7 @@ type params struct {
 	known  []string
 	errs   []error
 
+	secure     bool // the URL asks for TLS
 	unverified bool // the URL has tls_verify=none
 }
 
@@ -30,12 +33,28 @@ func parseParams(query string) (*params, error) {
 	return &params{values: values}, nil
 }
 
+// maxQuoted is the most characters of a value that an error repeats.
+const maxQuoted = 100
+
+// quote quotes the start of a value for an error.
+func quote(value string) string {
+	if utf8.RuneCountInString(value) > maxQuoted {
+		return fmt.Sprintf("%.*q...", maxQuoted, value)
+	}
+	return strconv.Quote(value)
+}
+
 func (p *params) fail(format string, args ...any) {
 	p.errs = append(p.errs, seam.Invalidf(format, args...))
 }
 
 func (p *params) text(name string) (value string, given bool) {
 	p.known = append(p.known, name)
+	return p.unlisted(name)
+}
+
+// unlisted is text for a parameter that the error about an unknown one does not offer.
+func (p *params) unlisted(name string) (value string, given bool) {
 	if len(p.values[name]) > 1 {
 		p.fail("the store URL gives %s more than once", name)
 	}
@@ -48,7 +67,7 @@ func (p *params) number(name string) (value int, given bool) {
 	text, given := p.text(name)
 	value, err := strconv.Atoi(text)
 	if given && (err != nil || value < 0) {
-		p.fail("%s=%q in the store URL must be a whole number, 0 or more", name, text)
+		p.fail("%s=%s in the store URL must be a whole number, 0 or more", name, quote(text))
 	}
 	return value, given
 }
@@ -57,7 +76,7 @@ func (p *params) flag(name string) (value, given bool) {
 	text, given := p.text(name)
 	value, err := strconv.ParseBool(text)
 	if given && err != nil {
-		p.fail("%s=%q in the store URL must be true or false", name, text)
+		p.fail("%s=%s in the store URL must be true or false", name, quote(text))
 	}
 	return value, given
 }
@@ -76,8 +95,10 @@ func (p *params) err() error {
 	if len(p.known) > 0 {
 		known = strings.Join(slices.Sorted(slices.Values(p.known)), ", ")
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.values)) {
-		p.fail("unknown parameter %q in the store URL; this store takes %s", name, known)
+	const mostReported = 5
+	unknown := slices.Sorted(maps.Keys(p.values))
+	for _, name := range unknown[:min(len(unknown), mostReported)] {
+		p.fail("unknown parameter %s in the store URL; this store takes %s", quote(name), known)
 	}
 	return errors.Join(p.errs...)
 }

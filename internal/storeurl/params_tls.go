@@ -27,11 +27,12 @@ func (p *params) tls(byScheme bool) *tls.Config {
 	if !on && !implied {
 		return nil
 	}
+	p.secure = true
 	config := &tls.Config{ServerName: serverName}
 	if ca != "" {
 		config.RootCAs = x509.NewCertPool()
 		if pem, err := os.ReadFile(ca); err != nil {
-			p.fail("tls_ca: %v", err)
+			p.fail("tls_ca: %.300v", err)
 		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
 			p.fail("tls_ca: %s holds no PEM certificate", ca)
 		}
@@ -39,7 +40,7 @@ func (p *params) tls(byScheme bool) *tls.Config {
 	if cert+key != "" {
 		pair, err := tls.LoadX509KeyPair(cert, key)
 		if err != nil {
-			p.fail("tls_cert and tls_key must name a PEM certificate and its key: %v", err)
+			p.fail("tls_cert and tls_key must name a PEM certificate and its key: %.300v", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
@@ -65,7 +66,7 @@ func (p *params) setVerification(config *tls.Config, verify string) {
 		config.InsecureSkipVerify = true
 		p.unverified = true
 	default:
-		p.fail("tls_verify=%.40q in the store URL must be full, ca (the authority but not the name) or none", verify)
+		p.fail("tls_verify=%s in the store URL must be full, ca (the authority but not the name) or none", quote(verify))
 	}
 }
 
@@ -98,12 +99,17 @@ func (p *params) withTLSRisk(store seam.Store) seam.Store {
 
 // withRisk returns store with a risk, which only its URL shows, added to every diagnosis.
 func withRisk(store seam.Store, risk seam.Risk) seam.Store {
+	return wrapDriver(store, func(driver seam.Driver) seam.Driver { return &riskDriver{Driver: driver, risk: risk} })
+}
+
+// wrapDriver returns store with each driver that it opens passed through wrap.
+func wrapDriver(store seam.Store, wrap func(seam.Driver) seam.Driver) seam.Store {
 	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
 		driver, err := seam.Open(store, env)
 		if err != nil {
 			return nil, err
 		}
-		return &riskDriver{Driver: driver, risk: risk}, nil
+		return wrap(driver), nil
 	})
 }
 

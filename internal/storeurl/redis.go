@@ -1,8 +1,6 @@
 package storeurl
 
 import (
-	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"strconv"
@@ -10,7 +8,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/store/redisstore"
@@ -33,11 +30,34 @@ func openRedis(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if guard, given := restartGuard(a.params); given {
 		opts = append(opts, redisstore.WithRestartGuard(guard))
 	}
+	switch layout, given := a.params.text("layout"); {
+	case strings.EqualFold(layout, "redisson"):
+		opts = append(opts, redisstore.WithRedissonLayout())
+	case given:
+		a.params.fail("layout=%s in the store URL must be redisson, or be left out", quote(layout))
+	}
+	dial = orDefault(dial)
 	client, err := redisClient(a, dial)
 	if err != nil {
 		return seam.Store{}, nil, err
 	}
-	return a.params.withTLSRisk(redisstore.New(client, opts...)), client, nil
+	store := withTLSAdvice(redisstore.New(client, opts...), dial, plainHosts(a), 0)
+	return a.params.withTLSRisk(store), client, nil
+}
+
+func orDefault(dial Dialer) Dialer {
+	if dial == nil {
+		return new(net.Dialer).DialContext
+	}
+	return dial
+}
+
+// plainHosts returns the hosts of an address that [redisClient] has read, unless it uses TLS.
+func plainHosts(a *address) []string {
+	if a.params.secure {
+		return nil
+	}
+	return a.hosts
 }
 
 func parseRedisAddress(rawURL string) (*address, error) {
@@ -58,7 +78,7 @@ func restartGuard(p *params) (guard time.Duration, given bool) {
 	}
 	guard, err := ParseDuration(text)
 	if given && err != nil {
-		p.fail("restart_guard=%q in the store URL must be a duration such as 30s, ttl for each claim's TTL, or 0 for none", text)
+		p.fail("restart_guard=%s in the store URL must be a duration such as 30s, ttl for each claim's TTL, or 0 for none", quote(text))
 	}
 	return guard, given
 }
@@ -66,10 +86,18 @@ func restartGuard(p *params) (guard time.Duration, given bool) {
 // redisClient reads the rest of an address, and returns a client for it.
 func redisClient(a *address, dial Dialer) (redis.UniversalClient, error) {
 	base, topology, _ := strings.Cut(a.scheme, "+")
-	o := redisOptions(a, a.params.tls(base == "rediss"), dial)
+	if topology != "" {
+		readExtraHosts(a)
+	}
+	readSkipVerify(a.params)
+	o := redisOptions(a)
+	o.Dialer = redisDialer(a.params.tls(base == "rediss"), a.hosts, dial)
 	database := a.path
 	if topology == "sentinel" {
 		o.MasterName, database, _ = strings.Cut(a.path, "/")
+		if name, given := a.params.unlisted("master_name"); given { // as go-redis writes it, with only the database in the path
+			o.MasterName, database = name, a.path
+		}
 		o.SentinelUsername, _ = a.params.text("sentinel_user")
 		o.SentinelPassword, _ = a.params.text("sentinel_password")
 	}
@@ -91,6 +119,17 @@ func redisClient(a *address, dial Dialer) (redis.UniversalClient, error) {
 	return redis.NewClient(o.Simple()), nil
 }
 
+// readExtraHosts adds the hosts that go-redis's URLs give as addr parameters.
+func readExtraHosts(a *address) {
+	for _, addr := range a.params.values["addr"] {
+		if _, _, err := net.SplitHostPort(addr); err != nil {
+			a.params.fail("addr in the store URL must be HOST:PORT")
+		}
+		a.hosts = append(a.hosts, addr)
+	}
+	a.params.values.Del("addr")
+}
+
 // redisDatabase reads the database's number from the path, or from db.
 func redisDatabase(p *params, path string) int {
 	db, given := p.number("db")
@@ -102,48 +141,4 @@ func redisDatabase(p *params, path string) int {
 		p.fail("the store URL's path must be one database number, such as /0; a prefix for keys is ?prefix=")
 	}
 	return int(n)
-}
-
-func redisOptions(a *address, config *tls.Config, dial Dialer) *redis.UniversalOptions {
-	return &redis.UniversalOptions{
-		Addrs:    a.hosts,
-		Username: a.user,
-		Password: a.password,
-		Dialer:   redisDialer(config, dial),
-
-		// The core retries, and knows how long each step is worth waiting for.
-		ContextTimeoutEnabled: true,
-		DialerRetries:         1,
-		MaxRetries:            1,
-
-		// These would add round trips, and a DNS look-up, to a command's start.
-		DisableIdentity:          true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled, EndpointType: maintnotifications.EndpointTypeNone},
-	}
-}
-
-// redisDialer adds TLS to dial, since go-redis leaves that to a custom dialer.
-func redisDialer(config *tls.Config, dial Dialer) Dialer {
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	if config == nil {
-		return dial
-	}
-	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dial(ctx, network, addr)
-		if err != nil {
-			return nil, err
-		}
-		config := config.Clone()
-		if config.ServerName == "" {
-			config.ServerName, _, _ = net.SplitHostPort(addr)
-		}
-		secure := tls.Client(conn, config)
-		if err := secure.HandshakeContext(ctx); err != nil {
-			_ = conn.Close()
-			return nil, err
-		}
-		return secure, nil
-	}
 }

@@ -26,16 +26,21 @@ func openRedlock(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	if err != nil {
 		return seam.Store{}, nil, err
 	}
+	dial = orDefault(dial)
 	var clients redisClients
+	var plain []string
+	shared := &params{}
 	for _, node := range nodes {
 		client, err := redisClient(node, dial)
 		if err != nil {
 			_ = clients.Close()
 			return seam.Store{}, nil, err
 		}
-		clients = append(clients, client)
+		clients, plain = append(clients, client), append(plain, plainHosts(node)...)
+		shared.unverified = shared.unverified || node.params.unverified
 	}
-	return redlock.New(clients, opts...), clients, nil
+	store := withTLSAdvice(redlock.New(clients, opts...), dial, plain, (len(nodes)-1)/2)
+	return shared.withTLSRisk(store), clients, nil
 }
 
 func redlockNodes(list string) (nodes []*address, err error) {

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
@@ -40,7 +42,7 @@ func TestGrantThatReplicasHaveSurvivesFailover(t *testing.T) {
 
 	replication.Blackhole(faultproxy.Both)
 	rt.Is(t, a.Try("after", baton.WithTTL(4*time.Second)), baton.ErrUnavailable, "0 of the 1 required replicas")
-	rt.Eventually(t, "the grant is rolled back", func() bool { return len(a.Claims("after")) == 0 })
+	await.True(t, "the grant is rolled back", func() bool { return len(a.Claims("after")) == 0 })
 	primary.Kill()
 	replica.Do("replicaof", "no", "one")
 	rt.Is(t, rt.Open(t, replica.URL).Try("before"), baton.ErrBusy)
@@ -54,7 +56,7 @@ func TestRenewalsAndHandOversNeedReplicasToo(t *testing.T) {
 	renewed := careful.Hold("renewed", baton.WithTTL(2*time.Second))
 	held := rt.Open(t, primary.URL).Hold("handed")
 	wins := careful.Queue(careful.Mutex("handed"))
-	rt.Eventually(t, "the waiter listens", func() bool { return rt.Channels(t, primary) > 0 })
+	await.True(t, "the waiter listens", func() bool { return rt.Channels(t, primary) > 0 })
 
 	replication.Blackhole(faultproxy.Both)
 	rt.OK(t, held.Release(t.Context()))
@@ -114,7 +116,7 @@ func TestHolderAndWaiterSurviveAClusterFailover(t *testing.T) {
 
 	primary := cluster.Primary("baton:job")
 	primary.Kill()
-	rt.Eventually(t, "a replica takes over", func() bool { return cluster.Primary("baton:job") != primary })
+	await.True(t, "a replica takes over", func() bool { return cluster.Primary("baton:job") != primary })
 	primary.Restart() // as the replica that grants now need
 	handOver(t, a, held, wins)
 }
@@ -124,7 +126,7 @@ func TestHolderAndWaiterSurviveAClusterFailover(t *testing.T) {
 func handOver(t *testing.T, a *rt.Peer, held *baton.Lease, wins func() *baton.Lease) {
 	t.Helper()
 	var status baton.Status
-	rt.Eventually(t, "the store answers", func() bool {
+	await.True(t, "the store answers", func() bool {
 		var err error
 		status, err = a.Inspect(t.Context(), held.Name())
 		return err == nil
@@ -156,7 +158,7 @@ func TestCluster(t *testing.T) {
 			}
 		})
 		rt.Renews(t, held)
-		rt.Eventually(t, "the tries have left", func() bool { return len(a.Claims("moving")) == 2 })
+		await.True(t, "the tries have left", func() bool { return len(a.Claims("moving")) == 2 })
 		handOver(t, a, held, wins)
 	})
 
@@ -170,7 +172,7 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("WakeUpsCrossNodes", func(t *testing.T) {
-		rt.Eventually(t, "no other client listens", func() bool { return rt.Channels(t, cluster.Servers...) == 0 })
+		await.True(t, "no other client listens", func() bool { return rt.Channels(t, cluster.Servers...) == 0 })
 		a, b := rt.Open(t, cluster.URL), rt.Open(t, cluster.URL)
 		for _, server := range cluster.Servers {
 			name := "n"
@@ -209,8 +211,8 @@ func useEveryKey(t *testing.T, p *rt.Peer, name string) {
 func handOverUnasked(t *testing.T, a, b *rt.Peer, name string, servers ...*testserver.Redis) {
 	t.Helper()
 	held := a.Hold(name)
-	wins := b.Queue(b.Mutex(name))
-	rt.Eventually(t, "the waiter listens", func() bool { return rt.Channels(t, servers...) > 0 })
+	wins := b.Queue(b.Mutex(name, baton.WithTTL(seam.MaxWaitTTL))) // a longer TTL takes a renewal first
+	await.True(t, "the waiter listens", func() bool { return rt.Channels(t, servers...) > 0 })
 	b.Link.Blackhole(faultproxy.Requests)
 	rt.OK(t, held.Release(t.Context()))
 	lease := wins()

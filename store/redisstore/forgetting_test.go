@@ -6,6 +6,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/redisstore"
@@ -23,7 +24,8 @@ func TestSecondRestartDoesNotLiftTheGuard(t *testing.T) {
 		t.Fatalf("a join during the guard is in state %d", state)
 	}
 	server.Do("save")
-	time.Sleep(time.Second) // so that the server's start, in seconds, is after the join
+	joined := time.Now().Unix()
+	await.True(t, "a restart would count as later than the join", func() bool { return time.Now().Unix() > joined })
 	server.Restart()
 	for _, op := range []seam.Op{seam.Poll, seam.Renew, seam.Join} {
 		if state := untilAnswered(t, driver, op, next); state != seam.Waiting {
@@ -37,7 +39,7 @@ func TestGuardKeepsAHolderHoweverRecentItsGrant(t *testing.T) {
 	server := testserver.StartRedis(t)
 	driver := bare(t, server, redisstore.WithRestartGuard(redisstore.ClaimTTL))
 	holder := claimOn("job", "HOLDER", time.Second)
-	rt.Eventually(t, "the guard ends", func() bool { return untilAnswered(t, driver, seam.Join, holder) == seam.Held })
+	await.True(t, "the guard ends", func() bool { return untilAnswered(t, driver, seam.Join, holder) == seam.Held })
 	// A longer TTL brings the guard back, as a restart in the second of the grant would.
 	holder.TTL = time.Hour
 	if state := untilAnswered(t, driver, seam.Renew, holder); state == seam.Waiting {
@@ -48,7 +50,7 @@ func TestGuardKeepsAHolderHoweverRecentItsGrant(t *testing.T) {
 // untilAnswered repeats a step through the errors that follow a restart.
 func untilAnswered(t *testing.T, driver seam.Driver, op seam.Op, claim *seam.Claim) (state seam.State) {
 	t.Helper()
-	rt.Eventually(t, "the step is answered", func() bool {
+	await.True(t, "the step is answered", func() bool {
 		results, errs := submit(driver, op, claim)
 		state = results[0].State
 		return errs[0] == nil
@@ -84,5 +86,5 @@ func TestPermitsWhoseQueueIsEvictedComeBack(t *testing.T) {
 	server.Do("del", queueKey(t, server, "pool"))
 	first, second := permit("FIRST", time.Hour), permit("SECOND", time.Hour)
 	submit(driver, seam.Join, first)
-	rt.Eventually(t, "both permits are granted", func() bool { return untilAnswered(t, driver, seam.Join, second) == seam.Held })
+	await.True(t, "both permits are granted", func() bool { return untilAnswered(t, driver, seam.Join, second) == seam.Held })
 }

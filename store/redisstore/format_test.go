@@ -24,9 +24,11 @@ func TestFormat1IsReadAndUsed(t *testing.T) {
 
 	status, err := p.Inspect(t.Context(), "job")
 	rt.OK(t, err)
+	expires := time.UnixMilli(4102444800000)
+	status.Claims[0].Expires = status.Claims[0].Expires.Round(time.Minute) // it is computed from two readings of the clock
 	if want := (baton.Status{Name: "job", LastTick: tick, Claims: []baton.Claim{
-		{ID: "HOLDER", Owner: "web-1:42", Held: true, Weight: 1, Token: token, Since: tick},
-		{ID: "WAITER", Owner: "web 2", Shared: true, Weight: 2, Limit: 5, Since: tick.Add(time.Second)},
+		{ID: "HOLDER", Owner: "web-1:42", Held: true, Weight: 1, Token: token, Since: tick, Expires: expires},
+		{ID: "WAITER", Owner: "web 2", Shared: true, Weight: 2, Limit: 5, Since: tick.Add(time.Second), Expires: expires},
 	}}); !reflect.DeepEqual(status, want) {
 		t.Fatalf("the status is %+v; want %+v", status, want)
 	}
@@ -76,4 +78,27 @@ func FuzzForeignValue(f *testing.F) {
 			rt.OK(t, server.Client.Set(ctx, "baton:job", value, time.Hour).Err())
 		}
 	})
+}
+
+func TestFormat2IsReadAndUsed(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t)
+	rt.Load(t, "testdata/format2.json", server)
+	p := rt.Open(t, server.URL)
+	job, err := p.Driver.ReadJob(t.Context(), "job")
+	if rt.OK(t, err); job.Mark.Tick != 1767225600000 || job.Runs.Version != 7 || string(job.Runs.Data) != `{"sample": true}` {
+		t.Fatalf("the job is %+v", job)
+	}
+	if c := p.Claims("job"); len(c) != 3 || c[1].Since.UnixMilli() != 1767225601000 || c[2].Since.UnixMilli() != 1767225602000 {
+		t.Fatalf("the claims are %+v", c)
+	}
+	rt.OK(t, p.Evict(t.Context(), "job", "HOLDER"))
+	rt.OK(t, p.Try("job")) // as neither waiter is subscribed
+
+	redisson := rt.Open(t, server.URL+"?layout=redisson")
+	if c := redisson.Claims("stock"); len(c) != 1 || c[0].Token != 4000000000000000 || c[0].Owner != "web-1:42" {
+		t.Fatalf("the claims in Redisson's layout are %+v", c)
+	}
+	rt.OK(t, redisson.Evict(t.Context(), "stock", "HOLDER"))
+	rt.OK(t, redisson.Try("stock"))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
 )
@@ -75,7 +76,7 @@ func TestForeignKeysAreHoldersThatBatonLeavesAlone(t *testing.T) {
 		before := server.Do("dump", "job")
 		_, err := p.Shared("job", baton.WithWait(20*time.Millisecond)).Acquire(t.Context())
 		rt.Is(t, err, baton.ErrBusy)
-		rt.Eventually(t, "the waiter has left", func() bool { return len(p.Claims("job")) == 1 })
+		await.True(t, "the waiter has left", func() bool { return len(p.Claims("job")) == 1 })
 		holder := p.Claims("job")[0]
 		rt.Is(t, p.Evict(t.Context(), "job", holder.ID), nil, "not Baton's")
 		rt.OK(t, p.Evict(t.Context(), "job", "ID"))

@@ -10,17 +10,20 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/internal/redisnode"
 	"github.com/baton/baton/store/redisstore"
 )
 
-// bare returns a driver with no core, so that nothing renews its claims.
+// bare returns a driver with no engine, so that nothing renews its claims.
 func bare(t *testing.T, server *testserver.Redis, opts ...redisstore.Option) seam.Driver {
-	driver, err := seam.Open(redisstore.New(server.Client, opts...), seam.Env{
-		Log: slog.New(slog.DiscardHandler), Wake: func(string, int64) {}, WakeAll: func() {},
-	})
+	return driverOf(t, redisstore.New(server.Client, opts...), func(string, int64) {})
+}
+
+func driverOf(t *testing.T, store baton.Store, wake func(id string, token int64)) seam.Driver {
+	driver, err := seam.Open(store, seam.Env{Log: slog.New(slog.DiscardHandler), Wake: wake, WakeAll: func() {}})
 	rt.OK(t, err)
 	t.Cleanup(func() { rt.OK(t, driver.Close(context.Background())) })
 	return driver
@@ -142,7 +145,7 @@ func TestExpiredWaitersDoNotPileUp(t *testing.T) {
 	for i := range 100 {
 		submit(driver, seam.Join, claimOn("job", fmt.Sprint("DEAD", i), 100*time.Millisecond))
 	}
-	rt.Eventually(t, "only the live waiter is stored", func() bool {
+	await.True(t, "only the live waiter is stored", func() bool {
 		submit(driver, seam.Poll, patient)
 		return server.Do("zcard", key) == size
 	})
@@ -219,7 +222,7 @@ func TestSilentSubscriptionIsReplaced(t *testing.T) {
 	handOverUnasked(t, a, b, "job", server)
 	subscribed := rt.Calls(t, server, "subscribe")
 	b.Link.Strand()
-	rt.Eventually(t, "the client subscribes again", func() bool { return rt.Calls(t, server, "subscribe") > subscribed })
+	await.True(t, "the client subscribes again", func() bool { return rt.Calls(t, server, "subscribe") > subscribed })
 	handOverUnasked(t, a, b, "job", server)
 }
 
@@ -229,11 +232,11 @@ func TestLostWakeUpIsMadeUpForByAPoll(t *testing.T) {
 	held := rt.Open(t, "redis://mute:pw@"+server.Addr).Hold("job")
 	b := rt.Open(t, server.URL, baton.WithTTL(time.Hour))
 	wins := b.Queue(b.Mutex("job"))
-	rt.Eventually(t, "the waiter listens", func() bool { return rt.Channels(t, server) == 1 })
+	await.True(t, "the waiter listens", func() bool { return rt.Channels(t, server) == 1 })
 	rt.OK(t, held.Release(t.Context()))
 	wins()
 	rt.OK(t, b.Close())
-	rt.Eventually(t, "the subscription ends", func() bool { return rt.Channels(t, server) == 0 })
+	await.True(t, "the subscription ends", func() bool { return rt.Channels(t, server) == 0 })
 }
 
 func TestListReadsInPages(t *testing.T) {

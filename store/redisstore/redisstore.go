@@ -2,7 +2,8 @@
 // group or a Cluster. It also has a [Fence] for data that is kept in Redis.
 //
 // A held name is the string key PREFIX+name, so with an empty prefix Baton and
-// clients that lock with SET NX exclude each other.
+// clients that lock with SET NX exclude each other. [WithRedissonLayout] does
+// the same for Redisson's RLock.
 package redisstore
 
 import (
@@ -20,39 +21,57 @@ const ClaimTTL time.Duration = -1
 
 // Option configures a store.
 type Option struct {
-	apply func(*redisnode.Config)
+	apply func(*config)
+}
+
+type config struct {
+	redisnode.Config
+	prefixGiven bool
 }
 
 // WithPrefix sets what every key and channel starts with. It may be empty. The
-// default is "baton:".
+// default is "baton:", or empty with [WithRedissonLayout].
 func WithPrefix(prefix string) Option {
-	return Option{func(c *redisnode.Config) { c.Prefix = prefix }}
+	return Option{func(c *config) { c.Prefix, c.prefixGiven = prefix, true }}
 }
 
 // WithReplicas makes a grant or a renewal count only once n replicas have it,
 // so that a failover to one of them keeps the lock. The default is 0.
 func WithReplicas(n int) Option {
-	return Option{func(c *redisnode.Config) { c.Replicas = n }}
+	return Option{func(c *config) { c.Replicas = n }}
 }
 
 // WithRestartGuard makes a server that has been up for less than d grant
 // nothing, since it may have forgotten a live claim. Use the longest TTL of any
 // client, or [ClaimTTL] if all use the same. The default is 0, for no guard.
 func WithRestartGuard(d time.Duration) Option {
-	return Option{func(c *redisnode.Config) { c.Guard = d }}
+	return Option{func(c *config) { c.Guard = d }}
+}
+
+// WithRedissonLayout keeps a held name in a hash, as Redisson's RLock does, so
+// that Baton's locks and an RLock of the same name exclude and wake each other.
+// The prefix is then empty by default, so the name is the key. All of Baton's
+// clients of a name should use the same layout.
+func WithRedissonLayout() Option {
+	return Option{func(c *config) { c.Mode = redisnode.Redisson }}
 }
 
 // New returns a store on a [redis.Client], which may be a Sentinel failover
 // client, or on a [redis.ClusterClient]. It does no I/O, and never closes client.
+//
+// A lone caller is served faster if the client has ContextTimeoutEnabled set.
 func New(client redis.UniversalClient, opts ...Option) baton.Store {
-	cfg := redisnode.Config{Client: client, Prefix: redisnode.DefaultPrefix}
+	cfg := config{Config: redisnode.Config{Client: client}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&cfg)
 		}
 	}
+	if !cfg.prefixGiven && cfg.Mode != redisnode.Redisson {
+		cfg.Prefix = redisnode.DefaultPrefix
+	}
 	return seam.NewStore(func(env seam.Env) (seam.Driver, error) {
-		cfg := cfg
+		cfg := cfg.Config
 		cfg.Env = env
 		node, err := redisnode.New(cfg)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/redisstore"
@@ -40,7 +41,7 @@ func TestEvictionIsWarnedOfAndTheHolderTold(t *testing.T) {
 		server.Do("config", "set", "maxmemory-policy", policy, "maxmemory", "1gb")
 		p := rt.Open(t, server.URL)
 		lease := p.Hold("job", baton.WithTTL(time.Second))
-		rt.Eventually(t, "the policy is warned of", func() bool { return p.Logged("policy=" + policy) })
+		await.True(t, "the policy is warned of", func() bool { return p.Logged("policy=" + policy) })
 		rt.Has(t, p.Risks(), policy, "noeviction")
 		server.Do("config", "set", "maxmemory", 1)
 		rt.Await(t, "the evicted holder is told", lease.Context().Done())
@@ -73,7 +74,7 @@ func TestLoadingServerIsUnavailable(t *testing.T) {
 	patient := redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1})
 	defer patient.Close()
 	reload.Go(func() { patient.Do(t.Context(), "debug", "reload") })
-	rt.Eventually(t, "the server loads", func() bool { return redis.IsLoadingError(server.Client.Get(t.Context(), "x").Err()) })
+	await.True(t, "the server loads", func() bool { return redis.IsLoadingError(server.Client.Get(t.Context(), "x").Err()) })
 
 	rt.Is(t, p.Try("job"), baton.ErrUnavailable, "LOADING")
 	server.Do("config", "set", "key-load-delay", 0)
@@ -118,7 +119,7 @@ func TestConfinedUserLocksByPolling(t *testing.T) {
 	a, b := rt.Open(t, url+"?prefix=app:"), rt.Open(t, url+"?prefix=app:")
 	held := a.Hold("job")
 	wins := b.Queue(b.Mutex("job"))
-	rt.Eventually(t, "the waiter falls back on polling", func() bool { return b.Logged("waiters poll") })
+	await.True(t, "the waiter falls back on polling", func() bool { return b.Logged("waiters poll") })
 	rt.OK(t, held.Release(t.Context()))
 	rt.Above(t, wins(), held)
 	useEveryKey(t, a, "other")

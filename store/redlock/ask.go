@@ -19,8 +19,8 @@ type answers[T any] struct {
 	ok     int
 }
 
-// ask calls every node at once, and returns when decided says so, all have
-// answered, or the time is up. That is soon after enough nodes have succeeded.
+// ask calls every node at once, and returns when decided says so, when all have
+// answered, after the node timeout, or askGrace after enough nodes have succeeded.
 // The calls go on after it returns, so that a write reaches the slower nodes.
 func ask[T any](ctx context.Context, d *driver, enough int, call func(context.Context, int) (T, error), decided func(answers[T]) bool) answers[T] {
 	type arrival struct {
@@ -68,7 +68,8 @@ func ask[T any](ctx context.Context, d *driver, enough int, call func(context.Co
 	return a
 }
 
-// background runs f on a goroutine that Close waits for, unless it has begun.
+// background runs f on a goroutine that Close waits for, and reports true. Once
+// Close has begun it runs nothing.
 func (d *driver) background(f func()) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -18,11 +18,12 @@ type attempt struct {
 	stored   seam.Claim // as the nodes know it
 	timeout  time.Duration
 	proposed int64
-	took     time.Duration // the vote
+	took     time.Duration // how long the vote took
 	token    int64         // set before the attempt is reported as won
+	resumed  bool          // the token comes from a handle
 
 	mu     sync.Mutex
-	seats  []seat
+	states []nodeState
 	undone bool
 }
 
@@ -40,7 +41,7 @@ func claimID(storedID string) string {
 
 func (d *driver) newAttempt(c *seam.Claim, number int) *attempt {
 	return &attempt{
-		d: d, timeout: d.nodeTimeout(c.TTL), seats: slices.Repeat([]seat{{sent: 1}}, len(d.nodes)),
+		d: d, timeout: d.nodeTimeout(c.TTL), states: slices.Repeat([]nodeState{{sent: 1}}, len(d.nodes)),
 		stored: seam.Claim{
 			Mode: c.Mode, Name: c.Name, ID: c.ID + "." + strconv.Itoa(number), Owner: c.Owner, Tick: c.Tick, TTL: c.TTL,
 		},
@@ -48,11 +49,11 @@ func (d *driver) newAttempt(c *seam.Claim, number int) *attempt {
 }
 
 func (a *attempt) newRound(decided func(tally) bool, done func(tally)) (r *round, deadline time.Time) {
-	return &round{decided: decided, done: done, replies: make(tally, len(a.seats))}, time.Now().Add(a.timeout)
+	return &round{decided: decided, done: done, replies: make(tally, len(a.states))}, time.Now().Add(a.timeout)
 }
 
-// heldOrNot reports whether a majority holds, or none can any longer because
-// of the nodes that answered with refusal, or else of those that failed.
+// heldOrNot returns a test of whether a round is decided: a majority holds, or
+// too many nodes have answered with refusal, or too many have failed.
 func (a *attempt) heldOrNot(refusal seam.State) func(tally) bool {
 	return func(t tally) bool {
 		return t.count(seam.Held) >= a.d.quorum || t.count(refusal) > a.d.spare() || t.failed() > a.d.spare()
@@ -80,7 +81,7 @@ func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 		a.proposed = token
 		ballot := a.withToken(token)
 		for i, n := range d.nodes {
-			n.change(op, ballot, deadline, func(result seam.Result, err error) {
+			n.submitChange(op, ballot, deadline, func(result seam.Result, err error) {
 				a.voted(i, result)
 				r.record(i, result, err)
 			})
@@ -92,7 +93,7 @@ func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 // voted notes a node's answer to a vote, however late.
 func (a *attempt) voted(i int, result seam.Result) {
 	a.mu.Lock()
-	s := &a.seats[i]
+	s := &a.states[i]
 	s.voted(result.State)
 	overtaken := a.undone && s.leaving == 0 && !s.clear()
 	a.mu.Unlock()
@@ -101,13 +102,14 @@ func (a *attempt) voted(i int, result seam.Result) {
 	}
 }
 
+// fail undoes the attempt, and reports the outcome.
 func (a *attempt) fail(t tally, o outcome, done func(outcome)) {
 	if o.err != nil || t.count(seam.Held) == 0 {
 		a.undo(func(tally) {})
 		done(o)
 		return
 	}
-	// Wait, so that what it won is not in the way of the caller's next move.
+	// Wait, so that the nodes which granted it are not in the way of the caller's next move.
 	a.undo(func(tally) { done(o) })
 }
 
@@ -165,9 +167,9 @@ func (a *attempt) agree(t tally, done func(outcome)) {
 			a.fail(t, outcome{err: a.d.noMajority(t.errors())}, done)
 		}
 	})
-	settled := a.withToken(a.token)
+	agreed := a.withToken(a.token)
 	for i, n := range a.d.nodes {
-		n.Submit(&seam.Step{Op: redisnode.Settle, Claim: settled, Deadline: deadline, Done: func(result seam.Result, err error) {
+		n.Submit(&seam.Step{Op: redisnode.Adopt, Claim: agreed, Deadline: deadline, Done: func(result seam.Result, err error) {
 			r.record(i, result, err)
 		}})
 	}
@@ -175,18 +177,26 @@ func (a *attempt) agree(t tally, done func(outcome)) {
 }
 
 func (a *attempt) withToken(token int64) *seam.Claim {
-	c := a.stored
-	c.Data = redisnode.Token(token)
-	return &c
+	c := struct {
+		seam.Claim
+		token redisnode.Token
+	}{a.stored, redisnode.Token(token)}
+	c.Data = &c.token
+	return &c.Claim
 }
 
 // renew restarts the TTL of an attempt that has won.
 func (a *attempt) renew(done func(seam.Result, error)) {
 	d := a.d
-	r, deadline := a.newRound(a.heldOrNot(seam.Gone), func(t tally) {
+	heldOrNot := a.heldOrNot(seam.Gone)
+	r, deadline := a.newRound(func(t tally) bool {
+		return heldOrNot(t) && (t.count(seam.Held) < d.quorum || a.tokenConfirmed(t))
+	}, func(t tally) {
 		switch {
+		case t.count(seam.Held) >= d.quorum && !a.tokenConfirmed(t):
+			done(seam.Result{State: seam.Gone}, nil)
 		case t.count(seam.Held) >= d.quorum:
-			a.spread()
+			a.repairNodes()
 			done(seam.Result{State: seam.Held, Token: a.token, TTL: a.stored.TTL}, nil)
 		case t.count(seam.Gone) > d.spare():
 			done(seam.Result{State: seam.Gone}, nil)
@@ -196,9 +206,9 @@ func (a *attempt) renew(done func(seam.Result, error)) {
 	})
 	for i, n := range d.nodes {
 		n.Submit(&seam.Step{Op: seam.Renew, Claim: &a.stored, Deadline: deadline, Done: func(result seam.Result, err error) {
-			if result.State == seam.Gone {
+			if err == nil {
 				a.mu.Lock()
-				a.seats[i].held, a.seats[i].lacks = false, true
+				a.states[i].held, a.states[i].lacks = result.State == seam.Held, result.State == seam.Gone
 				a.mu.Unlock()
 			}
 			r.record(i, result, err)
@@ -207,22 +217,22 @@ func (a *attempt) renew(done func(seam.Result, error)) {
 	r.start(deadline)
 }
 
-// spread takes the nodes that lack an attempt which a majority has just renewed,
-// so that a long hold outlasts one failure after another.
-func (a *attempt) spread() {
+// repairNodes stores the attempt on the nodes that lack it, so that a long hold
+// outlasts one failure after another. A majority must just have renewed it.
+func (a *attempt) repairNodes() {
 	for i, n := range a.d.nodes {
 		a.mu.Lock()
-		take := a.seats[i].lacks && !a.undone
+		take := a.states[i].lacks && !a.undone
 		if take {
-			a.seats[i].lacks = false
-			a.seats[i].sent++
+			a.states[i].lacks = false
+			a.states[i].sent++
 		}
 		a.mu.Unlock()
 		if !take {
 			continue
 		}
 		c, deadline := a.withToken(a.token), time.Now().Add(a.timeout)
-		n.change(redisnode.Vote, c, deadline, func(result seam.Result, _ error) { a.voted(i, result) })
-		n.Submit(&seam.Step{Op: redisnode.Settle, Claim: c, Deadline: deadline, Done: func(seam.Result, error) {}})
+		n.submitChange(redisnode.Vote, c, deadline, func(result seam.Result, _ error) { a.voted(i, result) })
+		n.Submit(&seam.Step{Op: redisnode.Adopt, Claim: c, Deadline: deadline, Done: func(seam.Result, error) {}})
 	}
 }

@@ -12,12 +12,12 @@ import (
 // each of its steps is a new attempt at a majority.
 type claim struct {
 	*seam.Claim
-	attempt  *attempt // the one that is under way, or has won
-	attempts int
-	repeats  []*seam.Step // submitted while the attempt is under way
-	place    *list.Element
-	won      bool
-	left     bool
+	attempt  *attempt      // the one that is under way, or has won
+	attempts int           // how many it has made
+	repeats  []*seam.Step  // submitted while the attempt is under way
+	position *list.Element // among the local waiters; nil unless it waits
+	won      bool          // an attempt has been granted
+	left     bool          // a Leave has been submitted
 }
 
 var errLeft = errors.New("the claim has left")
@@ -31,6 +31,11 @@ func (d *driver) plan(step *seam.Step) func() {
 	c, _ := step.Claim.Data.(*claim)
 	if c == nil {
 		c = &claim{Claim: step.Claim}
+		if c.Resumed {
+			if err := d.resume(c); err != nil {
+				return answer(step, seam.Result{}, err)
+			}
+		}
 		step.Claim.Data = c
 	}
 	joins := step.Op == seam.Join || step.Op == seam.Try
@@ -41,15 +46,17 @@ func (d *driver) plan(step *seam.Step) func() {
 		return d.planLeave(c, step)
 	case c.left && joins:
 		return answer(step, seam.Result{}, errLeft)
+	case c.won && !c.left && step.Detach:
+		return d.planDetach(c, step)
 	case c.won && !c.left:
 		a := c.attempt
 		return func() { a.renew(step.Done) }
-	case !joins && c.place == nil:
+	case !joins && c.position == nil:
 		return answer(step, seam.Result{State: seam.Gone}, nil)
-	case d.vetting.refusal != nil:
-		return answer(step, seam.Result{}, d.vetting.refusal)
-	case !d.vetting.done:
-		d.vetFirst(step)
+	case d.independence.refusal != nil:
+		return answer(step, seam.Result{}, d.independence.refusal)
+	case !d.independence.done:
+		d.checkIndependenceFirst(step)
 		return func() {}
 	case c.attempt != nil:
 		c.repeats = append(c.repeats, step)
@@ -58,16 +65,17 @@ func (d *driver) plan(step *seam.Step) func() {
 	return d.planAttempt(c, step)
 }
 
+// planAttempt starts an attempt, unless the claim must wait behind a local waiter.
 func (d *driver) planAttempt(c *claim, step *seam.Step) func() {
 	failures := 0
 	if step.Op != seam.Try {
-		l := d.lines[c.Name]
+		l := d.waiting[c.Name]
 		if l == nil {
-			l = &line{}
-			d.lines[c.Name] = l
+			l = &localWaiters{}
+			d.waiting[c.Name] = l
 		}
-		if c.place == nil {
-			c.place = l.waiters.PushBack(c)
+		if c.position == nil {
+			c.position = l.claims.PushBack(c)
 		}
 		if l.blocked && l.first() != c {
 			return answer(step, seam.Result{State: seam.Waiting, Reason: l.reason}, l.err)
@@ -96,7 +104,7 @@ func (d *driver) conclude(c *claim, step *seam.Step, o outcome) {
 		wake = d.admit(c)
 	default:
 		took := c.attempt.took
-		if c.attempt = nil; c.place != nil {
+		if c.attempt = nil; c.position != nil {
 			wake = d.keepWaiting(c, &o, took)
 		}
 	}
@@ -104,7 +112,7 @@ func (d *driver) conclude(c *claim, step *seam.Step, o outcome) {
 	step.Done(o.Result, o.err)
 	for _, repeat := range repeats {
 		if o.State == seam.Held {
-			d.Submit(repeat) // its TTL counts from later, so it takes a renewal
+			d.Submit(repeat) // as a renewal, since a step's TTL must count from its own Submit
 		} else {
 			repeat.Done(o.Result, o.err)
 		}
@@ -113,15 +121,15 @@ func (d *driver) conclude(c *claim, step *seam.Step, o outcome) {
 }
 
 func (d *driver) planLeave(c *claim, step *seam.Step) func() {
-	a, certain := c.attempt, c.won && !c.left && !step.Again
-	wasThere := a != nil || c.place != nil || step.Again
+	a, wasHeld := c.attempt, c.won && !c.left
+	wasThere := a != nil || c.position != nil
 	c.left = true
 	wake := d.unqueue(c)
 	if c.won {
 		wake = d.handOver(c)
 	}
 	return func() {
-		defer d.wake(wake) // its vote follows the Leave in each node's queue
+		defer d.wake(wake) // last, so that the woken claim's vote reaches each node after the Leave
 		switch {
 		case !wasThere:
 			step.Done(seam.Result{State: seam.Gone}, nil)
@@ -132,7 +140,7 @@ func (d *driver) planLeave(c *claim, step *seam.Step) func() {
 				switch {
 				case t.answered() < d.quorum:
 					step.Done(seam.Result{}, d.noMajority(t.errors()))
-				case certain && t.count(seam.Gone) > d.spare():
+				case wasHeld && t.count(seam.Gone) > d.spare():
 					step.Done(seam.Result{State: seam.Gone}, nil)
 				default:
 					step.Done(seam.Result{State: seam.Left}, nil)

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) { rt.Main(m) }
 
 func TestConformance(t *testing.T) {
 	servers := testserver.StartRedlock(t, 3).Servers
-	rt.Conform(t, servers, func(t *testing.T, prefix string, dial storeurl.Dialer) baton.Store {
+	rt.Conform(t, rt.Voted, servers, func(t *testing.T, prefix string, dial storeurl.Dialer) baton.Store {
 		var nodes []redis.UniversalClient
 		for _, server := range servers {
 			nodes = append(nodes, rt.Plain(t, server.Addr, dial))

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/redisnode"
 )
 
 func (d *driver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
@@ -26,15 +27,15 @@ func (d *driver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
 				Problem: fmt.Sprintf("%s does not work, so fewer others may fail: %v", d.nodes[i].label, a.errs[i]),
 				Fix:     "bring it back",
 			})
+			all.Unchecked = append(all.Unchecked, seam.Risk{
+				Problem: "the settings of " + d.nodes[i].label + " could not be read", Fix: "bring it back", Promises: []string{"P1", "P4"},
+			})
 			continue
 		}
 		products = append(products, one.Server)
 		all.Polls = all.Polls && one.Polls
-		for _, risk := range one.Risks {
-			if !slices.ContainsFunc(all.Risks, func(r seam.Risk) bool { return r.Problem == risk.Problem }) {
-				all.Risks = append(all.Risks, risk)
-			}
-		}
+		all.Risks = redisnode.AppendRisks(all.Risks, one.Risks...)
+		all.Unchecked = redisnode.AppendRisks(all.Unchecked, one.Unchecked...)
 	}
 	slices.Sort(products)
 	all.Server = fmt.Sprintf("Redlock on %d nodes (%s)", len(d.nodes), strings.Join(slices.Compact(products), ", "))

@@ -1,5 +1,28 @@
 package redlock
 
+// How the driver works.
+//
+// The nodes store only holders. A waiter exists in this process alone
+// (waiters.go), and each of its steps is a new attempt at a majority. A claim
+// (claim.go) goes through these states:
+//
+//	state    event                                   next state
+//	new      Join or Try                             voting; waiting if a local waiter is ahead
+//	voting   a majority grants, with one token       won
+//	voting   a majority grants, with several tokens  adopting
+//	adopting a majority stores the highest token     won
+//	voting,  no majority                             the attempt is undone; then waiting,
+//	adopting                                         or the end for a Try
+//	waiting  Poll, if no local waiter is ahead       voting
+//	new      Renew of a claim from a handle          won (resume.go)
+//	won      Renew                                   won, while a majority has the claim
+//	any      Leave                                   left; the attempt is undone
+//
+// An attempt (attempt.go) sends each step to every node, and a round (round.go)
+// counts the replies until they decide it. A nodeState records what one node may
+// still hold, so that undo.go can remove the attempt from slow nodes too. Calls
+// that are not steps, such as reads and marks, go through ask (ask.go).
+
 import (
 	"context"
 	"fmt"
@@ -19,14 +42,14 @@ const silentWait = 200 * time.Millisecond
 
 type node struct {
 	*redisnode.Node
-	label     string       // for messages
-	answering atomic.Bool  // whether its latest call succeeded
-	changes   atomic.Int32 // votes and Leaves that are under way
-	sweeps    atomic.Int32 // Leaves that wait to be repeated
+	label        string       // for messages
+	answering    atomic.Bool  // whether its latest call succeeded
+	changes      atomic.Int32 // votes and Leaves that are under way
+	leaveRetries atomic.Int32 // Leaves that wait to be repeated
 }
 
-// change submits a vote or a Leave, which Close then waits for.
-func (n *node) change(op seam.Op, claim *seam.Claim, deadline time.Time, done func(seam.Result, error)) {
+// submitChange submits a vote or a Leave, which Close then waits for.
+func (n *node) submitChange(op seam.Op, claim *seam.Claim, deadline time.Time, done func(seam.Result, error)) {
 	n.changes.Add(1)
 	n.Submit(&seam.Step{Op: op, Claim: claim, Deadline: deadline, Done: func(result seam.Result, err error) {
 		n.answering.Store(err == nil)
@@ -41,15 +64,15 @@ type driver struct {
 	nodes  []*node
 	quorum int
 	tokens proposer
-	life   context.Context
+	life   context.Context // ends on Close
 	end    context.CancelFunc
-	calls  sync.WaitGroup
+	calls  sync.WaitGroup // the goroutines of ask
 
 	// mu guards the fields below and every claim. It is not held during a call
-	// to a node or to the core.
-	mu      sync.Mutex
-	lines   map[string]*line
-	vetting vetting
+	// to a node or to the engine.
+	mu           sync.Mutex
+	waiting      map[string]*localWaiters // by name
+	independence independence
 }
 
 func open(env seam.Env, clients []redis.UniversalClient, cfg config) (seam.Driver, error) {
@@ -59,11 +82,11 @@ func open(env seam.Env, clients []redis.UniversalClient, cfg config) (seam.Drive
 	if len(clients) == 0 {
 		return nil, seam.Invalidf("Redlock has no nodes; give it three or five")
 	}
-	d := &driver{config: cfg, env: env, quorum: len(clients)/2 + 1, lines: map[string]*line{}}
+	d := &driver{config: cfg, env: env, quorum: len(clients)/2 + 1, waiting: map[string]*localWaiters{}}
 	for i, client := range clients {
 		n, err := redisnode.New(redisnode.Config{
 			Env:    seam.Env{Log: env.Log, WakeAll: d.freedAll},
-			Client: client, Prefix: cfg.prefix, Guard: cfg.guard, Freed: d.freed,
+			Client: client, Mode: redisnode.RedlockNode, Prefix: cfg.prefix, Guard: cfg.guard, Freed: d.freed,
 		})
 		if err != nil {
 			return nil, err
@@ -95,7 +118,8 @@ func (d *driver) Close(ctx context.Context) error {
 	d.end()
 	d.mu.Unlock()
 	if slices.ContainsFunc(d.nodes, func(n *node) bool { return !n.answering.Load() }) {
-		// go-redis cannot cancel a read. It ends with its timeout, or its client.
+		// go-redis cannot cancel a read, so one from a silent node is left to end
+		// with its timeout, or when its client is closed.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, silentWait)
 		defer cancel()
@@ -113,10 +137,10 @@ func (d *driver) Close(ctx context.Context) error {
 // and what a process leaves on the others blocks them for a TTL.
 func (d *driver) flush(ctx context.Context) {
 	start := time.Now()
-	owed := func(n *node) bool {
-		return n.changes.Load()+n.sweeps.Load() > 0 && (n.answering.Load() || time.Since(start) < silentWait)
+	worthWaitingFor := func(n *node) bool {
+		return n.changes.Load()+n.leaveRetries.Load() > 0 && (n.answering.Load() || time.Since(start) < silentWait)
 	}
-	for slices.ContainsFunc(d.nodes, owed) {
+	for slices.ContainsFunc(d.nodes, worthWaitingFor) {
 		select {
 		case <-time.After(time.Millisecond):
 		case <-ctx.Done():

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
@@ -98,13 +99,23 @@ func TestFailedAttemptIsUndoneOnEveryNode(t *testing.T) {
 	rt.OK(t, p.Try("warm"))
 	block("job", nodes.Servers[:3]...)
 	slow := nodes.Servers[4]
-	rt.Eventually(t, "the slow node is idle", func() bool { return rt.Calls(t, slow, "del") > 0 })
+	await.True(t, "the slow node is idle", func() bool { return rt.Calls(t, slow, "del") > 0 })
 	writes := rt.Calls(t, slow, "set")
 	slow.Pause()
+	// Each call to the paused node needs a new connection, which starts with HELLO.
+	var dials atomic.Int64
+	p.Link.Intercept(func(request []byte) faultproxy.Action {
+		if bytes.Contains(request, []byte("hello")) {
+			dials.Add(1)
+		}
+		return faultproxy.Pass
+	})
 	rt.Is(t, p.Try("job"), baton.ErrBusy)
-	time.Sleep(time.Second) // the vote and its undo time out
+	await.True(t, "the undo is repeated, so it and the vote have timed out", func() bool {
+		return dials.Load() >= 3
+	})
 	slow.Resume()
-	rt.Eventually(t, "the late vote is applied", func() bool { return rt.Calls(t, slow, "set") > writes })
+	await.True(t, "the late vote is applied", func() bool { return rt.Calls(t, slow, "set") > writes })
 	rt.Clean(t, nodes.Servers[3:]...)
 	if n := holders(t, "job", nodes.Servers[:3]); n != 3 {
 		t.Fatalf("%d of the 3 foreign keys are left", n)
@@ -138,10 +149,10 @@ func TestAgreedTokenTakesOneRound(t *testing.T) {
 	t.Parallel()
 	nodes := testserver.StartRedlock(t, 3)
 	p := rt.Open(t, nodes.URL+unguarded)
-	var settles atomic.Int64
+	var adoptions atomic.Int64
 	p.Link.Intercept(func(request []byte) faultproxy.Action {
-		if bytes.Contains(request, []byte("\r\nsettle\r\n")) {
-			settles.Add(1)
+		if bytes.Contains(request, []byte("\r\nadopt\r\n")) {
+			adoptions.Add(1)
 		}
 		return faultproxy.Pass
 	})
@@ -150,17 +161,17 @@ func TestAgreedTokenTakesOneRound(t *testing.T) {
 	free := block("job", nodes.Servers[2])
 	rt.OK(t, p.Try("job"))
 	free()
-	first := settles.Load()
+	first := adoptions.Load()
 	const cycles = 50
 	for range cycles {
 		rt.OK(t, p.Try("job"))
 	}
-	if later := settles.Load() - first; first == 0 || later > cycles/2 {
-		t.Fatalf("the first grant sent %d settling steps, and the next %d sent %d", first, cycles, later)
+	if later := adoptions.Load() - first; first == 0 || later > cycles/2 {
+		t.Fatalf("the first grant sent %d steps to adopt its token, and the next %d sent %d", first, cycles, later)
 	}
 }
 
-func TestHolderSpreadsToNodesThatBecomeFree(t *testing.T) {
+func TestHolderTakesNodesThatBecomeFree(t *testing.T) {
 	t.Parallel()
 	nodes := testserver.StartRedlock(t, 5)
 	a, b := rt.Open(t, nodes.URL+unguarded), rt.Open(t, nodes.URL+unguarded)
@@ -168,7 +179,7 @@ func TestHolderSpreadsToNodesThatBecomeFree(t *testing.T) {
 	held := a.Hold("job", baton.WithTTL(3*time.Second))
 	free()
 	for _, server := range nodes.Servers[:3] {
-		rt.Eventually(t, "every node has the claim", func() bool { return holders(t, "job", nodes.Servers) == 5 })
+		await.True(t, "every node has the claim", func() bool { return holders(t, "job", nodes.Servers) == 5 })
 		server.Do("flushall")
 		rt.Is(t, b.Try("job"), baton.ErrBusy)
 	}
@@ -184,7 +195,7 @@ func TestFailoverOfOneNodeGrantsNothingTwice(t *testing.T) {
 	replica, replication := rt.StartReplica(t, s[0])
 	replication.Blackhole(faultproxy.Both)
 	held := rt.Open(t, nodes.URL+unguarded).Hold("job")
-	rt.Eventually(t, "every node has the claim", func() bool { return holders(t, "job", s) == 3 })
+	await.True(t, "every node has the claim", func() bool { return holders(t, "job", s) == 3 })
 	s[0].Kill()
 	replica.Do("replicaof", "no", "one")
 	b := rt.Open(t, "redlock://"+replica.Addr+","+s[1].Addr+","+s[2].Addr+unguarded)
@@ -243,11 +254,11 @@ func TestRollingRestartWithNoDataNeverGivesTwoHolders(t *testing.T) {
 		defer mu.Unlock()
 		return len(leases) > 0 && leases[len(leases)-1].Err() == nil
 	}
-	rt.Eventually(t, "there is a holder", held)
+	await.True(t, "there is a holder", held)
 	for _, server := range nodes.Servers {
 		server.Restart() // a holder outlasts these if they are slow
 	}
-	rt.Eventually(t, "there is a holder again", held)
+	await.True(t, "there is a holder again", held)
 	for _, server := range nodes.Servers {
 		server.Kill()
 	}
@@ -255,7 +266,7 @@ func TestRollingRestartWithNoDataNeverGivesTwoHolders(t *testing.T) {
 	for _, server := range nodes.Servers {
 		server.Restart()
 	}
-	rt.Eventually(t, "the name is granted anew", func() bool { return granted() > before })
+	await.True(t, "the name is granted anew", func() bool { return granted() > before })
 }
 
 func TestReleaseWakesWaitersAndOnlyTheFirstContends(t *testing.T) {
@@ -264,7 +275,7 @@ func TestReleaseWakesWaitersAndOnlyTheFirstContends(t *testing.T) {
 	a, b := rt.Open(t, nodes.URL+unguarded), rt.Open(t, nodes.URL+unguarded)
 	held := a.Hold("job")
 	waiters := []func() *baton.Lease{b.Queue(b.Mutex("job"))}
-	rt.Eventually(t, "the waiter listens", func() bool { return rt.Channels(t, nodes.Servers...) == 3 })
+	await.True(t, "the waiter listens", func() bool { return rt.Channels(t, nodes.Servers...) == 3 })
 	before := rt.Calls(t, nodes.Servers[0], "evalsha")
 	for range 100 {
 		waiters = append(waiters, b.Queue(b.Mutex("job")))
@@ -301,7 +312,7 @@ func TestBusyClientLetsOthersHaveATurn(t *testing.T) {
 	}
 	for range 3 {
 		before := busy.Seen(baton.EventAcquired)
-		rt.Eventually(t, "the busy client has the name", func() bool { return busy.Seen(baton.EventAcquired) > before+10 })
+		await.True(t, "the busy client has the name", func() bool { return busy.Seen(baton.EventAcquired) > before+10 })
 		rt.OK(t, other.Hold("job").Release(t.Context()))
 	}
 }

@@ -1,6 +1,7 @@
 package redlock_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	rt "github.com/baton/baton/internal/testkit/redistest"
 	"github.com/baton/baton/internal/testkit/testserver"
@@ -94,7 +96,11 @@ func TestFormat1IsReadAndUsed(t *testing.T) {
 	const token = 4000000000000000
 	tick := time.UnixMilli(1767225600000)
 	want := baton.Claim{ID: "HOLDER", Owner: "web-1:42", Held: true, Weight: 1, Token: token, Since: tick}
-	if claims := p.Claims("job"); len(claims) != 1 || claims[0] != want {
+	claims := p.Claims("job")
+	if len(claims) == 1 && claims[0].Expires.Sub(time.UnixMilli(4102444800000)).Abs() < time.Minute {
+		want.Expires = claims[0].Expires // it is computed from two readings of the clock
+	}
+	if len(claims) != 1 || claims[0] != want || want.Expires.IsZero() {
 		t.Fatalf("the claims are %+v; want %+v", claims, want)
 	}
 	rt.Is(t, p.Try("job"), baton.ErrBusy)
@@ -120,7 +126,7 @@ func TestCloseLetsAReleaseReachASlowNode(t *testing.T) {
 	rt.OK(t, p.Try("other")) // which needs an answer from the slow node
 	free()
 	lease := p.Hold("job")
-	rt.Eventually(t, "every node has the claim", func() bool { return holders(t, "job", nodes.Servers) == 3 })
+	await.True(t, "every node has the claim", func() bool { return holders(t, "job", nodes.Servers) == 3 })
 
 	link.Delay(faultproxy.Requests, 700*time.Millisecond)
 	rt.OK(t, lease.Release(t.Context()))
@@ -128,4 +134,13 @@ func TestCloseLetsAReleaseReachASlowNode(t *testing.T) {
 	if n := holders(t, "job", nodes.Servers); n > 0 {
 		t.Fatalf("%d nodes still have the claim", n)
 	}
+}
+
+func TestIndependenceThatCannotBeReadIsUnchecked(t *testing.T) {
+	t.Parallel()
+	nodes := testserver.StartRedlock(t, 3, "user app on >pw ~* allchannels +@all -@dangerous")
+	d, err := rt.Open(t, "redlock://app:pw@"+nodes.URL[len("redlock://"):]).Driver.Diagnose(t.Context())
+	rt.OK(t, err)
+	rt.Has(t, fmt.Sprint(d.Unchecked), "independent", "maxmemory-policy", "+info")
+	rt.Has(t, fmt.Sprint(d.Risks), "restart guard cannot read")
 }

@@ -3,9 +3,9 @@ package redlock
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/store/internal/redisnode"
@@ -13,14 +13,14 @@ import (
 
 type readings = answers[map[string]redisnode.Reading]
 
-// sighting is one stored claim as several nodes show it.
-type sighting struct {
-	entries []seam.Entry
-	data    bool
+// storedClaim is one claim as several nodes show it.
+type storedClaim struct {
+	entries  []seam.Entry
+	notALock bool
 }
 
 // agreed returns the entry with the token that most nodes show, and their number.
-func (s sighting) agreed() (entry seam.Entry, nodes int) {
+func (s storedClaim) agreed() (entry seam.Entry, nodes int) {
 	for _, e := range s.entries {
 		n := 0
 		for _, other := range s.entries {
@@ -35,43 +35,48 @@ func (s sighting) agreed() (entry seam.Entry, nodes int) {
 	return entry, nodes
 }
 
+// expiry returns when fewer than quorum nodes will have the claim. If too few
+// have shown it, that is taken to be when the first of those drops it.
+func (s storedClaim) expiry(quorum int) time.Time {
+	latestFirst := slices.SortedFunc(slices.Values(s.entries), func(a, b seam.Entry) int { return b.Expires.Compare(a.Expires) })
+	return latestFirst[min(quorum, len(latestFirst))-1].Expires
+}
+
 // view is what the nodes together say of a name.
 type view struct {
 	seam.Queue
-	data    bool // its holder is a foreign key that is no lock
-	certain bool // no further answer can change it
-	err     error
+	notALock bool  // its holder is a foreign key that is no lock
+	certain  bool  // no further answer can change it
+	err      error // too few nodes have an intact queue and mark
 }
 
 // merge shows the claims that a majority has, or may have if the nodes that
 // did not answer have them, and the highest mark.
 func (d *driver) merge(name string, r readings) view {
 	v := view{Queue: seam.Queue{Name: name}, certain: true}
-	seen := map[string]sighting{}
-	errs, unknown := slices.Clone(r.errs), 0
+	seen := map[string]storedClaim{}
+	errs := slices.Clone(r.errs)
 	for i, byName := range r.values {
 		reading := byName[name]
-		if errs[i] = cmp.Or(errs[i], reading.Err); errs[i] != nil {
-			unknown++
-			continue
-		}
+		errs[i] = cmp.Or(errs[i], reading.QueueErr, reading.MarkErr)
 		if reading.Mark.Tick > v.Mark.Tick {
 			v.Mark = reading.Mark
 		}
 		for _, e := range reading.Entries {
 			if e.Held {
-				seen[e.ID] = sighting{append(seen[e.ID].entries, e), reading.Data}
+				seen[e.ID] = storedClaim{append(seen[e.ID].entries, e), reading.NotALock}
 			}
 		}
 	}
-	if unknown > d.spare() {
-		return view{err: d.noMajority(errs)}
+	if count(errs, func(err error) bool { return err != nil }) > d.spare() {
+		v.err, v.certain = d.noMajority(errs), false
 	}
+	unknown := len(d.nodes) - r.ok
 	for _, s := range seen {
 		if len(s.entries)+unknown >= d.quorum {
 			entry, nodes := s.agreed()
-			entry.ID = claimID(entry.ID)
-			v.Entries, v.data, v.certain = append(v.Entries, entry), s.data, v.certain && nodes >= d.quorum
+			entry.ID, entry.Expires = claimID(entry.ID), s.expiry(d.quorum)
+			v.Entries, v.notALock, v.certain = append(v.Entries, entry), s.notALock, v.certain && nodes >= d.quorum
 		}
 	}
 	slices.SortFunc(v.Entries, func(a, b seam.Entry) int { return cmp.Compare(a.Token, b.Token) })
@@ -88,35 +93,47 @@ func (d *driver) Read(ctx context.Context, name string) (seam.Queue, error) {
 	v := d.merge(name, d.readAll(ctx, []string{name}, d.quorum, func(r readings) bool {
 		return r.ok >= d.quorum && d.merge(name, r).certain
 	}))
-	return v.Queue, v.err
+	if v.err != nil {
+		return seam.Queue{}, v.err
+	}
+	return v.Queue, nil
 }
 
-// List scans just enough nodes to meet every majority. The first of them that
-// has a name yields it, so no names need to be remembered.
+// nodesToScan returns just enough nodes that answer to share one with every majority.
+func (d *driver) nodesToScan(ctx context.Context) (nodes []int, err error) {
+	alive := ask(ctx, d, d.quorum, func(ctx context.Context, i int) (struct{}, error) {
+		return struct{}{}, d.nodes[i].Ping(ctx)
+	}, func(a answers[struct{}]) bool { return a.ok >= d.quorum })
+	if alive.ok < d.quorum {
+		return nil, d.noMajority(alive.errs)
+	}
+	for i, err := range alive.errs {
+		if err == nil && len(nodes) <= d.spare() {
+			nodes = append(nodes, i)
+		}
+	}
+	return nodes, nil
+}
+
+// List yields a name while it scans the first node that has it, so it need not
+// remember names.
 func (d *driver) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
 	return func(yield func(seam.Queue, error) bool) {
-		alive := ask(ctx, d, d.quorum, func(ctx context.Context, i int) (struct{}, error) {
-			return struct{}{}, d.nodes[i].Ping(ctx)
-		}, func(a answers[struct{}]) bool { return a.ok >= d.quorum })
-		if alive.ok < d.quorum {
-			yield(seam.Queue{}, d.noMajority(alive.errs))
+		nodes, err := d.nodesToScan(ctx)
+		if err != nil {
+			yield(seam.Queue{}, err)
 			return
 		}
-		var scanned []int
-		for i, n := range d.nodes {
-			if alive.errs[i] != nil || len(scanned) > d.spare() {
-				continue
-			}
-			for names, err := range n.Locked(ctx, prefix) {
+		for scanned, i := range nodes {
+			for names, err := range d.nodes[i].Locked(ctx, prefix) {
 				if err != nil {
 					yield(seam.Queue{}, err)
 					return
 				}
-				if !d.listPage(ctx, names, scanned, yield) {
+				if !d.listPage(ctx, names, nodes[:scanned], yield) {
 					return
 				}
 			}
-			scanned = append(scanned, i)
 		}
 	}
 }
@@ -128,14 +145,14 @@ func (d *driver) listPage(ctx context.Context, names []string, scanned []int, yi
 			!slices.ContainsFunc(scanned, func(i int) bool { return r.errs[i] != nil }) &&
 			!slices.ContainsFunc(names, func(name string) bool { return !d.merge(name, r).certain })
 	})
+	if r.ok < d.quorum {
+		yield(seam.Queue{}, d.noMajority(r.errs))
+		return false
+	}
 	for _, name := range names {
-		v := d.merge(name, r)
-		if v.err != nil {
-			yield(seam.Queue{}, fmt.Errorf("%q: %w", name, v.err))
-			return false
-		}
+		v := d.merge(name, r) // a malformed mark or record is for Read to report
 		listed := slices.ContainsFunc(scanned, func(i int) bool { return len(r.values[i][name].Entries) > 0 })
-		if !listed && len(v.Entries) > 0 && !v.data && !yield(v.Queue, nil) {
+		if !listed && len(v.Entries) > 0 && !v.notALock && !yield(v.Queue, nil) {
 			return false
 		}
 	}

@@ -41,7 +41,7 @@ func WithPrefix(prefix string) Option {
 func WithRestartGuard(d time.Duration) Option {
 	return Option{func(c *config) {
 		if c.guard = d; d < 0 {
-			c.err = seam.Invalidf("the restart guard is %v; it must be from 0 to 24h", d)
+			c.err = seam.Invalidf("the restart guard is %v; it must be from 0 to 168h", d)
 		}
 	}}
 }

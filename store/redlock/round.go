@@ -91,24 +91,28 @@ type round struct {
 	decided func(tally) bool
 	done    func(tally)
 
-	// If grace is set, the others have only so long once quorum nodes have answered.
+	// If grace is set, then once quorum nodes have answered the others have only
+	// that much longer.
 	grace  time.Duration
 	quorum int
 
 	mu      sync.Mutex
 	replies tally
 	timer   *time.Timer // nil until start
-	over    bool
+	expired bool        // the time is up
+	over    bool        // done has been called
 }
 
-// start follows the sending of the steps, so that done never runs inside it.
+// start lets the round end. It is called once all the steps have been sent, so
+// that done never runs in the middle of sending them.
 func (r *round) start(deadline time.Time) {
 	r.mu.Lock()
 	r.timer = time.AfterFunc(time.Until(deadline), func() {
 		r.mu.Lock()
-		r.check(true)
+		r.expired = true
+		r.checkAndUnlock()
 	})
-	r.check(false)
+	r.checkAndUnlock()
 }
 
 func (r *round) record(i int, result seam.Result, err error) {
@@ -116,13 +120,13 @@ func (r *round) record(i int, result seam.Result, err error) {
 	if !r.over {
 		r.replies[i] = reply{result, err}
 	}
-	r.check(false)
+	r.checkAndUnlock()
 }
 
-// check ends the round if it can, and releases the mutex.
-func (r *round) check(expired bool) {
+// checkAndUnlock ends the round if it can, and releases the mutex.
+func (r *round) checkAndUnlock() {
 	running := r.timer != nil && !r.over
-	ends := running && (expired || r.decided(r.replies) || !slices.ContainsFunc(r.replies, reply.pending))
+	ends := running && (r.expired || r.decided(r.replies) || !slices.ContainsFunc(r.replies, reply.pending))
 	switch {
 	case ends:
 		r.over = true

@@ -6,8 +6,8 @@ import (
 )
 
 // proposer guesses tokens that every node will accept: above its last one, and
-// near its clock. A good guess saves the second round; no guess is unsafe, as
-// the nodes check it.
+// near its clock. A good guess saves the second round; a bad one does no
+// harm, as the nodes check it.
 type proposer struct {
 	mu     sync.Mutex
 	last   int64

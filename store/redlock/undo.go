@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// A Leave that a node has not confirmed is repeated every sweepEvery, for a
-	// TTL. Beyond maxSweeps for one node, the TTL alone does the work.
-	sweepEvery = 100 * time.Millisecond
-	maxSweeps  = 256
+	// A Leave that a node has not confirmed is repeated every leaveRetryPause, for a
+	// TTL. Beyond maxLeaveRetries for one node, the TTL alone does the work.
+	leaveRetryPause = 100 * time.Millisecond
+	maxLeaveRetries = 256
 )
 
 var errVanished = errors.New("the claim was removed from the Redlock nodes while it was being granted")
@@ -24,10 +24,10 @@ var errVanished = errors.New("the claim was removed from the Redlock nodes while
 func (a *attempt) undo(done func(tally)) {
 	a.mu.Lock()
 	a.undone = true
-	seats := slices.Clone(a.seats)
-	for i := range seats {
-		if !seats[i].clear() {
-			a.seats[i].leaving++
+	states := slices.Clone(a.states)
+	for i := range states {
+		if !states[i].clear() {
+			a.states[i].leaving++
 		}
 	}
 	a.mu.Unlock()
@@ -36,18 +36,18 @@ func (a *attempt) undo(done func(tally)) {
 			return true
 		}
 		for i := range t {
-			if seats[i].held && t[i].pending() {
+			if states[i].held && t[i].pending() {
 				return false
 			}
 		}
 		return t.answered() >= a.d.quorum
 	}, done)
 	expiry := deadline.Add(a.stored.TTL)
-	for i := range seats {
-		if seats[i].clear() {
+	for i := range states {
+		if states[i].clear() {
 			r.record(i, seam.Result{State: seam.Gone}, nil)
 		} else {
-			a.send(i, expiry, r)
+			a.sendLeave(i, expiry, r)
 		}
 	}
 	r.start(deadline)
@@ -56,23 +56,24 @@ func (a *attempt) undo(done func(tally)) {
 // leave removes the attempt from one node, in the background.
 func (a *attempt) leave(i int, expiry time.Time) {
 	a.mu.Lock()
-	a.seats[i].leaving++
+	a.states[i].leaving++
 	a.mu.Unlock()
-	a.send(i, expiry, nil)
+	a.sendLeave(i, expiry, nil)
 }
 
-// send sends a Leave that its seat has counted, and reports to r if that is not
-// nil. While the node may still have the attempt it tries again, until expiry.
-func (a *attempt) send(i int, expiry time.Time, r *round) {
+// sendLeave sends a Leave to node i, whose count of Leaves the caller has raised,
+// and reports the answer to r if that is not nil. It repeats the Leave until expiry,
+// for as long as the node may still have the attempt.
+func (a *attempt) sendLeave(i int, expiry time.Time, r *round) {
 	a.mu.Lock()
-	before := a.seats[i]
+	before := a.states[i]
 	a.mu.Unlock()
-	a.d.nodes[i].change(seam.Leave, &a.stored, time.Now().Add(a.timeout), func(result seam.Result, err error) {
+	a.d.nodes[i].submitChange(seam.Leave, &a.stored, time.Now().Add(a.timeout), func(result seam.Result, err error) {
 		a.mu.Lock()
-		again := a.seats[i].left(before, result.State) && !seam.IsPermanent(err)
+		again := a.states[i].left(before, result.State) && !seam.IsPermanent(err)
 		a.mu.Unlock()
 		if again && time.Now().Before(expiry) {
-			a.sweep(i, expiry)
+			a.retryLeave(i, expiry)
 		}
 		if r != nil {
 			r.record(i, result, err)
@@ -80,14 +81,14 @@ func (a *attempt) send(i int, expiry time.Time, r *round) {
 	})
 }
 
-func (a *attempt) sweep(i int, expiry time.Time) {
-	sweeps := &a.d.nodes[i].sweeps
-	if sweeps.Add(1) > maxSweeps {
-		sweeps.Add(-1)
+func (a *attempt) retryLeave(i int, expiry time.Time) {
+	leaveRetries := &a.d.nodes[i].leaveRetries
+	if leaveRetries.Add(1) > maxLeaveRetries {
+		leaveRetries.Add(-1)
 		return
 	}
-	time.AfterFunc(sweepEvery, func() {
-		defer sweeps.Add(-1)
+	time.AfterFunc(leaveRetryPause, func() {
+		defer leaveRetries.Add(-1)
 		if a.d.life.Err() == nil {
 			a.leave(i, expiry)
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/conformance"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
@@ -41,15 +42,22 @@ func Main(m *testing.M) {
 		goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9.(*clusterStateHolder).LazyReload.func1"))
 }
 
+// These describe the two stores for [Conform].
+var (
+	Queued = conformance.Backend{TTL: time.Second, ReportsExpiry: true, ShortensWaits: true} // redisstore
+	Voted  = conformance.Backend{TTL: time.Second, ReportsExpiry: true}                      // redlock
+)
+
 // Conform runs the conformance suite on the servers, with stores from newStore.
-func Conform(t *testing.T, servers []*testserver.Redis, newStore func(t *testing.T, prefix string, dial storeurl.Dialer) baton.Store) {
-	conformance.Run(t, conformance.Backend{TTL: time.Second, NewSite: func(*testing.T) conformance.Site {
+func Conform(t *testing.T, backend conformance.Backend, servers []*testserver.Redis, newStore func(t *testing.T, prefix string, dial storeurl.Dialer) baton.Store) {
+	backend.NewSite = func(*testing.T) conformance.Site {
 		prefix := rand.Text()[:8] + ":"
 		return conformance.Site{
 			Store:   func(t *testing.T, link *faultproxy.Link) baton.Store { return newStore(t, prefix, link.Dial) },
 			Residue: func() ([]string, error) { return Residue(prefix, servers...) },
 		}
-	}})
+	}
+	conformance.Run(t, backend)
 }
 
 // ByURL makes stores for [Conform] from a URL that ends with ? or &.
@@ -62,7 +70,7 @@ func ByURL(url string) func(*testing.T, string, storeurl.Dialer) baton.Store {
 	}
 }
 
-// Residue returns the keys under a prefix, other than marks and last tokens.
+// Residue returns the keys under a prefix, other than marks, run logs and last tokens.
 func Residue(prefix string, servers ...*testserver.Redis) (residue []string, err error) {
 	for _, server := range servers {
 		keys, err := server.Client.Keys(context.Background(), prefix+"*").Result()
@@ -70,7 +78,7 @@ func Residue(prefix string, servers ...*testserver.Redis) (residue []string, err
 			return nil, err
 		}
 		residue = append(residue, slices.DeleteFunc(keys, func(key string) bool {
-			return strings.Contains(key, "\x1f") && (strings.Contains(key, "}mark:") || strings.HasSuffix(key, "token"))
+			return strings.Contains(key, "\x1f") && (strings.Contains(key, "}mark:") || strings.Contains(key, "}runs:") || strings.HasSuffix(key, "token"))
 		})...)
 	}
 	return residue, nil
@@ -161,7 +169,7 @@ func (p *Peer) Queue(lock *baton.Lock) (wins func() *baton.Lease) {
 		lease, err = lock.Acquire(p.t.Context())
 	}()
 	p.t.Cleanup(func() { <-done })
-	Eventually(p.t, "the acquire waits", func() bool { return p.Seen(baton.EventWaiting) > before })
+	await.True(p.t, "the acquire waits", func() bool { return p.Seen(baton.EventWaiting) > before })
 	return func() *baton.Lease {
 		p.t.Helper()
 		Await(p.t, "the acquire ends", done)
@@ -197,7 +205,7 @@ func OK(t *testing.T, err error) {
 	}
 }
 
-// Is checks that err has each text, and matches want but no other of the core's
+// Is checks that err has each text, and matches want but no other of the library's
 // sentinels. A nil want stands for an error that matches none.
 func Is(t *testing.T, err, want error, texts ...string) {
 	t.Helper()
@@ -239,30 +247,18 @@ func Await(t *testing.T, what string, event <-chan struct{}) {
 	}
 }
 
-// Eventually waits for a state that no event announces.
-func Eventually(t *testing.T, what string, reached func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(Soon)
-	for pause := time.Millisecond; !reached(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out before %s", what)
-		}
-		time.Sleep(pause)
-	}
-}
-
 // Renews waits for a lease to be renewed, and fails if it is lost instead.
 func Renews(t *testing.T, lease *baton.Lease) {
 	t.Helper()
 	before := lease.ValidUntil()
-	Eventually(t, "the lease is renewed", func() bool { return lease.ValidUntil().After(before) || lease.Err() != nil })
+	await.True(t, "the lease is renewed", func() bool { return lease.ValidUntil().After(before) || lease.Err() != nil })
 	OK(t, lease.Err())
 }
 
 // Clean waits until the servers hold no residue under the default prefix.
 func Clean(t *testing.T, servers ...*testserver.Redis) {
 	t.Helper()
-	Eventually(t, "nothing is left", func() bool {
+	await.True(t, "nothing is left", func() bool {
 		residue, err := Residue("baton:", servers...)
 		return err == nil && len(residue) == 0
 	})
@@ -275,7 +271,7 @@ func StartReplica(t *testing.T, primary *testserver.Redis) (*testserver.Redis, *
 	addr, err := link.Addr(primary.Addr)
 	OK(t, err)
 	replica := testserver.StartRedis(t, "replicaof "+strings.Replace(addr, ":", " ", 1))
-	Eventually(t, "the replica has a write", func() bool {
+	await.True(t, "the replica has a write", func() bool {
 		primary.Do("incr", "replicated")
 		return replica.Client.Exists(t.Context(), "replicated").Val() == 1
 	})

@@ -26,33 +26,53 @@ type Config struct {
 	// Size is the most steps that one call carries.
 	Size int
 
-	// MaxInFlight is the most calls that may be out together. Another starts when
-	// steps are waiting and the latest has been out for Stall, so that one
-	// stuck connection does not hold up renewals.
+	// MaxInFlight is the most calls that may be out together. Another call starts
+	// when steps are waiting and the latest call has been out for Stall, so that
+	// one stuck connection does not hold up renewals.
 	MaxInFlight int
 	Stall       time.Duration
 
-	// SecondCallAt, if positive, is how many waiting steps start a second call at
-	// once. The client then prepares one batch while the server takes another,
+	// SecondCallAt, if positive, is how many waiting steps start a second call
+	// at once. The client then prepares one batch while the server takes another,
 	// and steps no longer reach the server in order of arrival.
 	SecondCallAt int
+
+	// Direct lets [Queue.Add] call Send itself, for a step with a BlockUntil that
+	// finds the queue idle. Set it only if Send is sure to return by its context's
+	// deadline, which is then no later than BlockUntil.
+	Direct bool
+
+	// ShareContexts gives calls whose deadlines are nearly the same one context,
+	// which saves a timer for each. A context then outlives its call, and can end
+	// up to a hundredth of the call's time early.
+	ShareContexts bool
 }
 
 // Queue batches the steps for one server. It starts no goroutine until used.
 type Queue struct {
-	cfg    Config
-	ctx    context.Context
-	cancel context.CancelFunc
-	work   chan struct{} // wakes the parked worker
-	wg     sync.WaitGroup
-	line   seam.Progress
+	cfg      Config
+	ctx      context.Context
+	cancel   context.CancelFunc
+	work     chan struct{} // wakes the parked worker
+	wg       sync.WaitGroup
+	progress seam.Progress
 
-	mu       sync.Mutex
-	waiting  []*seam.Step
-	workers  int
-	parked   bool
-	departed time.Time   // when the latest call started
-	stall    *time.Timer // set while a check for a stall is pending
+	// direct is the state of the call that Add makes itself. It belongs to the
+	// goroutine that has set directOut.
+	direct struct {
+		steps    [1]*seam.Step
+		contexts contextCache
+	}
+
+	mu             sync.Mutex
+	waiting        []*seam.Step
+	workers        int
+	parked         bool        // one of the workers sleeps until it is given work
+	directOut      bool        // Add is making a call itself
+	directIsLatest bool        // and no worker has been set to work since
+	batching       bool        // the latest call carried several steps
+	departed       time.Time   // when the latest call started
+	stall          *time.Timer // set while a check for a stall is pending
 }
 
 // New returns an empty queue.
@@ -61,38 +81,85 @@ func New(cfg Config) *Queue {
 	return &Queue{cfg: cfg, ctx: ctx, cancel: cancel, work: make(chan struct{}, 1)}
 }
 
-// Add queues a step. It does not block.
+// Add queues a step. It does not block, except as [Config.Direct] allows.
 func (q *Queue) Add(step *seam.Step) {
 	if step.Progress != nil {
-		step.Progress.Store(&q.line)
+		step.Progress.Store(&q.progress)
 	}
 	q.mu.Lock()
-	if q.ctx.Err() != nil {
+	switch {
+	case q.ctx.Err() != nil:
 		q.mu.Unlock()
 		step.Done(seam.Result{}, seam.ErrDriverClosed)
-		return
+	case q.cfg.Direct && !step.BlockUntil.IsZero() && q.idle():
+		q.directOut, q.directIsLatest, q.departed = true, true, time.Now()
+		q.wg.Add(1)
+		q.mu.Unlock()
+		q.sendDirect(step)
+	default:
+		q.enqueue(step)
+		q.mu.Unlock()
 	}
+}
+
+// inFlight returns how many calls are out or about to leave.
+func (q *Queue) inFlight() int {
+	calls := q.workers
+	if q.parked {
+		calls--
+	}
+	if q.directOut {
+		calls++
+	}
+	return calls
+}
+
+// idle reports whether a step would travel alone. After a call with several
+// steps, more of their callers are likely to follow the first at once.
+func (q *Queue) idle() bool { return q.inFlight() == 0 && len(q.waiting) == 0 && !q.batching }
+
+func (q *Queue) enqueue(step *seam.Step) {
 	q.waiting = append(q.waiting, step)
-	switch {
-	case q.parked:
-		q.parked = false
-		q.departed = time.Now()
-		q.work <- struct{}{}
-	case q.workers == 0, q.workers == 1 && len(q.waiting) == q.cfg.SecondCallAt:
-		q.startWorker()
+	switch calls := q.inFlight(); {
+	case q.parked && !q.directIsLatest, calls == 0, calls == 1 && len(q.waiting) == q.cfg.SecondCallAt:
+		q.startCall()
 	case q.stall == nil:
 		q.stall = time.AfterFunc(q.cfg.Stall-time.Since(q.departed), q.checkStall)
 	}
-	q.mu.Unlock()
 }
 
-func (q *Queue) startWorker() {
+// startCall sets a worker to the waiting steps.
+func (q *Queue) startCall() {
+	q.departed, q.directIsLatest = time.Now(), false
+	if q.parked {
+		q.parked = false
+		q.work <- struct{}{}
+		return
+	}
 	q.workers++
-	q.departed = time.Now()
 	q.wg.Go(q.run)
 }
 
-// checkStall starts another flight if the latest is stuck, and fails the steps
+func (q *Queue) sendDirect(step *seam.Step) {
+	defer func() { // also if Done panics, under a caller that recovers
+		q.direct.steps[0] = nil
+		q.mu.Lock()
+		q.directOut, q.directIsLatest = false, false
+		if len(q.waiting) > 0 && (q.parked || q.workers == 0) {
+			q.startCall()
+		}
+		q.mu.Unlock()
+		q.wg.Done()
+	}()
+	deadline := step.Deadline
+	if step.BlockUntil.Before(deadline) {
+		deadline = step.BlockUntil
+	}
+	q.direct.steps[0] = step
+	q.send(&q.direct.contexts, deadline, q.direct.steps[:])
+}
+
+// checkStall starts another call if the latest is stuck, and fails the steps
 // that have waited past their deadline, which bounds the backlog.
 func (q *Queue) checkStall() {
 	q.mu.Lock()
@@ -106,8 +173,8 @@ func (q *Queue) checkStall() {
 			late = append(late, s)
 			return true
 		})
-		if len(q.waiting) > 0 && q.workers < q.cfg.MaxInFlight {
-			q.startWorker()
+		if len(q.waiting) > 0 && q.inFlight() < q.cfg.MaxInFlight {
+			q.startCall()
 		}
 	}
 	if len(q.waiting) > 0 {
@@ -120,11 +187,14 @@ func (q *Queue) checkStall() {
 }
 
 func (q *Queue) run() {
+	var contexts contextCache
+	defer contexts.release()
 	for {
 		steps, stay := q.take()
 		switch {
 		case len(steps) > 0:
-			q.send(steps)
+			last := slices.MaxFunc(steps, func(a, b *seam.Step) int { return a.Deadline.Compare(b.Deadline) })
+			q.send(&contexts, last.Deadline, steps)
 		case !stay:
 			return
 		default:
@@ -155,15 +225,15 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	if len(q.waiting) == 0 {
 		q.waiting = nil
 	}
-	q.departed = time.Now()
+	q.departed, q.batching = time.Now(), n > 1
 	return steps, true
 }
 
-func (q *Queue) send(steps []*seam.Step) {
-	last := slices.MaxFunc(steps, func(a, b *seam.Step) int { return a.Deadline.Compare(b.Deadline) })
-	ctx, cancel := context.WithDeadline(q.ctx, last.Deadline)
-	defer cancel()
-	q.cfg.Send(ctx, steps)
+func (q *Queue) send(contexts *contextCache, deadline time.Time, steps []*seam.Step) {
+	if !q.cfg.ShareContexts {
+		defer contexts.release()
+	}
+	q.cfg.Send(contexts.get(q.ctx, deadline), steps)
 }
 
 // Close fails the steps not yet sent, cancels the calls in flight, and waits

@@ -104,3 +104,68 @@ func TestCloseEndsEveryStep(t *testing.T) {
 		}
 	})
 }
+
+// addDirect adds a step that may block for a second, and returns a channel that
+// is closed when Add returns.
+func (s *server) addDirect() <-chan struct{} {
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		s.Add(&seam.Step{
+			Deadline: time.Now().Add(time.Hour), BlockUntil: time.Now().Add(time.Second),
+			Done: func(_ seam.Result, err error) { s.errs <- err },
+		})
+	}()
+	synctest.Wait()
+	return returned
+}
+
+func TestOnlyALoneStepIsSentByItsCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, start := serve(t, 2, 0), time.Now()
+		s.cfg.Direct = true
+		first := s.addDirect()
+		<-s.addDirect()
+		<-s.addDirect()
+		select {
+		case <-first:
+			t.Fatal("Add returned before the call that it should make itself")
+		case s.answer <- struct{}{}:
+		}
+		<-first
+		if a, b := <-s.calls, <-s.calls; a != 1 || b != 2 || time.Since(start) > 0 {
+			t.Errorf("the calls carry %d and %d steps, over %v", a, b, time.Since(start))
+		}
+	})
+}
+
+func TestStuckCallerIsOvertakenAndReturnsInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, start := serve(t, 2, 0), time.Now()
+		s.cfg.Direct, s.cfg.ShareContexts = true, true
+		returned := s.addDirect()
+		s.add(1, time.Hour)
+		if <-s.calls; <-s.calls != 1 || time.Since(start) != stall {
+			t.Errorf("the second call left after %v", time.Since(start))
+		}
+		if <-returned; time.Since(start) != time.Second || !errors.Is(<-s.errs, context.DeadlineExceeded) {
+			t.Errorf("Add returned after %v", time.Since(start))
+		}
+	})
+}
+
+func TestSharedContextNeverEndsLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cache contextCache
+		defer cache.release()
+		get := func(timeout time.Duration) context.Context { return cache.get(t.Context(), time.Now().Add(timeout)) }
+		long, short := get(10*time.Second), get(time.Second)
+		time.Sleep(5 * time.Millisecond)
+		if get(10*time.Second) != long || get(time.Second) != short {
+			t.Error("calls with nearly the same deadline have contexts of their own")
+		}
+		if get(990*time.Millisecond) == short || get(2*time.Second) == short || long.Err() == nil {
+			t.Error("a context was shared with another deadline, or was dropped and not cancelled")
+		}
+	})
+}

@@ -1,20 +1,33 @@
 -- What the steps of one call share: the clock, the tokens and the restart guard.
--- The script is this file, queue.lua and steps.lua, in that order. It has no
+--
+-- The script is lone.lua, this file, queue.lua and steps.lua, in that order.
+-- script.go puts constants before them: REDLOCK on a node of a Redlock, REDISSON
+-- for Redisson's layout, CLUSTER, MAX_WAITERS and MAX_WAIT_TTL. The script has no
 -- "#!lua" header, with which a full server would refuse releases too.
 --
 -- KEYS: the last token, a key that never exists, then for each step its lock
 --       key and its queue key.
--- ARGV: the stem of the wake-up channels, this client's id ('' on a Redlock
---       node), the restart guard in ms (0: none, -1: the claim's TTL), then for
---       each step its op and claim id, and unless it leaves its TTL in ms,
---       body and token.
+-- ARGV: what the wake-up channels start with, this client's id, the restart
+--       guard in ms (0: none, -1: the claim's TTL), then for each step its op and
+--       claim id. Every op but "leave" also has a TTL in ms, a body and a token.
+--       The token is the one that a Redlock client proposes or has chosen.
+--       Elsewhere it is "granted" if the client has been given the grant, or ''.
 
 local call, format, match = redis.call, string.format, string.match
-local guard = tonumber(ARGV[3])
+local channelStem, ownClient, guard = ARGV[1], ARGV[2], tonumber(ARGV[3])
+
+-- redis.setresp came with Redis 6.0, so a newer server is spared the INFO.
+if not redis.setresp then
+  local version, major = match(tostring(redis.pcall('INFO', 'server')), 'redis_version:((%d+)%S*)')
+  if major and tonumber(major) < 6 then
+    return {err = 'BATON the server is Redis ' .. version .. '; upgrade it to 6.0 or later'}
+  end
+end
 
 -- A step answers with a token, with one of these, or with an error's text.
 local GONE, LEFT, FULL = 0, -1, -2
--- Or with {one of these, waiters ahead, ms to the next expiry, ms of guard left}.
+-- Or with {one of these, waiters ahead, ms to the next expiry, ms of guard left,
+-- 1 if the holder is foreign}.
 local WAITING, BUSY = 1, 2
 
 -- Writes a whole number. '%.0f' is slow, and '%d' may have only 32 bits.
@@ -51,7 +64,7 @@ end
 -- proposal must rise too, and lie near the clock.
 local function nextToken(proposal)
   readLastToken()
-  if proposal == '' then
+  if not REDLOCK or not proposal then
     lastToken = math.max(lastToken + 1, micros)
   else
     local near, token = 50000, tonumber(proposal)
@@ -71,17 +84,22 @@ local started, saved
 local function guardLeft(ttl)
   local span = 1000 + (guard < 0 and tonumber(ttl) or guard)
   readClock()
-  -- LASTSAVE begins as the time of the start, and costs far less than INFO.
-  saved = saved or (tonumber(redis.pcall('LASTSAVE')) or math.huge) * 1000
+  if not saved then
+    -- LASTSAVE begins as the time of the start, and costs far less than INFO.
+    -- On Garnet it begins as 0, so a time before the year 2001 proves nothing.
+    local seconds = tonumber(redis.pcall('LASTSAVE')) or 0
+    saved = seconds > 1e9 and seconds * 1000 or math.huge
+  end
   if saved + span <= now then
     return 0
   end
   if not started then
     local info = redis.pcall('INFO', 'server')
-    if type(info) ~= 'string' then
-      error({err = 'NOPERM the restart guard needs the INFO command; allow it, or turn the guard off'})
+    local uptime = type(info) == 'string' and match(info, 'uptime_in_seconds:(%-?%d+)')
+    if not uptime then
+      error({err = 'NOPERM the restart guard needs the uptime from the INFO command; allow INFO, or turn the guard off'})
     end
-    started = (math.floor(now / 1000) - match(info, 'uptime_in_seconds:(%-?%d+)')) * 1000
+    started = (math.floor(now / 1000) - uptime) * 1000
   end
   return math.max(0, started + span - now)
 end

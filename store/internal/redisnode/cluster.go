@@ -13,7 +13,7 @@ import (
 	"github.com/baton/baton/store/internal/batch"
 )
 
-// cluster is what is used of a [redis.ClusterClient]. Calls go to the client of
+// cluster is the part of [redis.ClusterClient] in use. Calls go to the client of
 // each primary, since a WAIT must share the connection of its write.
 //
 // Every call names a key that never exists. Cluster therefore refuses it while
@@ -34,6 +34,11 @@ func (n *Node) serverOf(ctx context.Context, key string) (redis.UniversalClient,
 		return n.cfg.Client, nil
 	}
 	return n.primaryOf(ctx, key)
+}
+
+// anyServer returns a primary, for questions that are about no name.
+func (n *Node) anyServer(ctx context.Context) (redis.UniversalClient, error) {
+	return n.serverOf(ctx, n.layout.prefix+aux)
 }
 
 func (n *Node) primaryOf(ctx context.Context, key string) (*redis.Client, error) {
@@ -100,20 +105,19 @@ func (n *Node) route(ctx context.Context, steps []*seam.Step) {
 	}
 }
 
-// moved takes note of a failed call, and reports whether to route it again.
-// Any failure can be that of a primary which has been replaced.
-func (n *Node) moved(ctx context.Context, err error) bool {
-	if n.cluster == nil || err == nil {
-		return false
-	}
-	if ctx.Err() != context.Canceled {
+// reloadSlotsAfter has a Cluster client reload its map of the slots after a
+// failed call, as any failure can be that of a primary which has been replaced.
+func (n *Node) reloadSlotsAfter(ctx context.Context, err error) {
+	if n.cluster != nil && err != nil && ctx.Err() != context.Canceled {
 		n.cluster.ReloadState(ctx)
 	}
-	return redirected(err)
 }
 
+// moved reports whether a call should be sent again, to the new server of its slot.
+func (n *Node) moved(err error) bool { return n.cluster != nil && redirected(err) }
+
 // run makes calls outside any batch, each on its own server.
-func (n *Node) run(ctx context.Context, replicate bool, calls ...*call) error {
+func (n *Node) run(ctx context.Context, acks acknowledgement, calls ...*call) error {
 	for {
 		byServer := map[redis.UniversalClient][]*call{}
 		for _, c := range calls {
@@ -125,9 +129,10 @@ func (n *Node) run(ctx context.Context, replicate bool, calls ...*call) error {
 		}
 		calls = nil
 		for server, group := range byServer {
-			n.exec(ctx, server, group, replicate)
+			n.exec(ctx, server, group, acks)
 			for _, c := range group {
-				if n.moved(ctx, c.Err()) {
+				n.reloadSlotsAfter(ctx, c.Err())
+				if n.moved(c.Err()) {
 					c.Cmd = redis.NewCmd(ctx, slices.Clone(c.Args())...)
 					calls = append(calls, c)
 				} else if err := errors.Join(c.Err(), c.unreplicated); err != nil {
@@ -161,15 +166,6 @@ func bySlot[T any](n *Node, items []T, name func(T) string) [][]T {
 		groups[i] = append(groups[i], item)
 	}
 	return groups
-}
-
-// sharedKey returns the key of a kind that a name shares with the others of its
-// slot, or without Cluster with all others.
-func (n *Node) sharedKey(kind, name string) string {
-	if n.cluster == nil {
-		return n.layout.prefix + aux + kind
-	}
-	return n.layout.key(slotOf(n.layout.prefix+name), kind, "")
 }
 
 // sleep reports whether d passed before ctx ended.

@@ -1,17 +1,21 @@
 package redisnode
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/store/internal/tlserr"
 )
 
 var errBadReply = errors.New("the script's reply is malformed")
+
+// oneSlotAdvice is for a sharded service that clients reach as if it were one server.
+const oneSlotAdvice = "if it is sharded behind one endpoint, keep every key on one shard with ?prefix={baton}:"
 
 // stepError is the failure of one step in a call that succeeded.
 type stepError string
@@ -21,14 +25,10 @@ func (e stepError) Error() string { return string(e) }
 // RedisError makes it a [redis.Error].
 func (stepError) RedisError() {}
 
+// says reports whether err is a server's reply that has any of the phrases.
 func says(err error, phrases ...string) bool {
 	reply, ok := errors.AsType[redis.Error](err)
-	for _, phrase := range phrases {
-		if ok && strings.Contains(reply.Error(), phrase) {
-			return true
-		}
-	}
-	return false
+	return ok && slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(reply.Error(), phrase) })
 }
 
 func denied(err error) bool {
@@ -42,24 +42,63 @@ func redirected(err error) bool {
 	return redis.HasErrorPrefix(err, "MOVED ") || redis.HasErrorPrefix(err, "ASK ") || redis.HasErrorPrefix(err, "TRYAGAIN")
 }
 
+// lacksCommand reports whether the server does not know a command, in any version's words.
+func lacksCommand(err error, name string) bool {
+	return says(err, "unknown command '"+name+"'", "unknown command `"+name+"`")
+}
+
 // fail names the server in an error, and marks those that no retry will cure.
 func (n *Node) fail(server redis.UniversalClient, err error) error {
 	if err == nil {
 		return nil
 	}
-	err = fmt.Errorf("redis %s: %w", Address(server), err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	err = fmt.Errorf("redis %s: %w", Address(server), explainSentinels(err))
+	if remedy := n.remedy(err); remedy != "" {
+		return seam.Permanent(fmt.Errorf("%w; %s", err, remedy))
+	}
 	switch {
 	case denied(err):
 		return seam.Denied(err)
-	case n.cluster == nil && (redirected(err) || says(err, "CROSSSLOT")):
-		return seam.Permanent(fmt.Errorf("%w; the server is part of a Cluster, so use redis+cluster:// or a ClusterClient", err))
-	case says(err, "cluster support disabled"):
-		return seam.Permanent(fmt.Errorf("%w; use redis:// or a plain Client", err))
-	case untrusted, says(err, "BATON ", "WRONGTYPE", "DB index is out of range", "SELECT is not allowed", "unknown command"):
+	case says(err, "BATON ", "WRONGTYPE", "DB index is out of range", "SELECT is not allowed", "unknown command", "unsupported command"):
 		return seam.Permanent(err)
 	}
-	return err
+	return tlserr.Explain(err)
+}
+
+// remedy returns what to do if err shows that the client is of the wrong kind
+// for the server, and otherwise "".
+func (n *Node) remedy(err error) string {
+	switch {
+	case n.cluster == nil && redirected(err):
+		return "the server is part of a Cluster, so use redis+cluster:// or a ClusterClient"
+	case n.cluster == nil && says(err, "CROSSSLOT"):
+		return "if the server is part of a Cluster, use redis+cluster:// or a ClusterClient; " + oneSlotAdvice
+	case says(err, "cluster support disabled"), lacksCommand(err, "cluster"):
+		return "the server is no Cluster, so use redis:// or a plain Client; " + oneSlotAdvice
+	case lacksCommand(err, "sentinel"):
+		return "the server is no sentinel, so give the sentinels' addresses, or use redis://"
+	case lacksCommand(err, "evalsha"):
+		return "Baton needs Lua scripts; if the server is a sentinel, use redis+sentinel://HOST:PORT/MASTER"
+	}
+	return ""
+}
+
+// explainSentinels rewords go-redis's "all sentinels are unreachable" if
+// sentinels did answer, with nil, because they do not know the master's name.
+func explainSentinels(err error) error {
+	each, ok := errors.AsType[interface {
+		error
+		Unwrap() []error
+	}](err)
+	if !ok || !errors.Is(err, redis.Nil) {
+		return err
+	}
+	const unknown = "no sentinel that answered knows a master of this name; SENTINEL MASTERS lists their names"
+	others := slices.DeleteFunc(slices.Clone(each.Unwrap()), func(err error) bool { return errors.Is(err, redis.Nil) })
+	if len(others) == 0 {
+		return seam.Permanent(errors.New(unknown))
+	}
+	return fmt.Errorf("%s; another failed: %w", unknown, others[0]) // which may be the one that knows it
 }
 
 // Address describes where a client connects, without credentials.

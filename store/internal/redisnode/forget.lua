@@ -1,2 +1,2 @@
--- Drops a mark. KEYS: a key that never exists, and the mark.
-return redis.call('DEL', KEYS[2])
+-- Forgets a job. KEYS: a key that never exists, the mark and the run log.
+return redis.call('DEL', KEYS[2], KEYS[3])

@@ -1,19 +1,24 @@
 package redisnode
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 )
 
-// A name holds no control character, so no lock key has aux after its prefix.
+// aux follows the prefix in every key that is not a lock key. A name has no
+// control character, so no lock key can be mistaken for one of those.
 const aux = "\x1f"
 
-// The kinds of key that stand beside a lock key.
+// The kinds of key. All but lockKind are labels that stand in the key.
 const (
-	queueKind  = "queue1:"
-	markKind   = "mark:"
-	tokenKind  = "token"
-	vacantKind = "vacant"
+	lockKind          = "lock"
+	plainQueueKind    = "queue1:"
+	redissonQueueKind = "rqueue1:" // apart, so that each layout takes the other's holders for foreign
+	markKind          = "mark:"
+	runsKind          = "runs:"
+	tokenKind         = "token"
+	vacantKind        = "vacant" // never exists; see [cluster]
 )
 
 const (
@@ -23,7 +28,8 @@ const (
 
 // layout names the keys and channels under one prefix.
 type layout struct {
-	prefix string
+	prefix    string
+	queueKind string
 
 	// untagged is set if the prefix's first braces are "{}": Cluster then
 	// hashes the whole of every key.
@@ -31,50 +37,86 @@ type layout struct {
 
 	// blankSlot is the slot of a tagged key that has the blank tag.
 	blankSlot uint16
+
+	// tokenKey and vacantKey are the keys that all names share without Cluster.
+	// Every call has them, so they are converted to arguments once.
+	tokenKey, vacantKey any
 }
 
-func newLayout(prefix string) layout {
+func newLayout(prefix string, mode Mode) *layout {
 	_, afterBrace, _ := strings.Cut(prefix, "{")
-	return layout{
+	l := &layout{
 		prefix:    prefix,
+		queueKind: plainQueueKind,
 		untagged:  strings.HasPrefix(afterBrace, "}"),
 		blankSlot: slotOf(prefix + aux + "{" + blankTag + "}"),
+		tokenKey:  prefix + aux + tokenKind,
+		vacantKey: prefix + aux + vacantKind,
 	}
+	if mode == Redisson {
+		l.queueKind = redissonQueueKind
+	}
+	return l
 }
 
 // key returns the key of a kind and name that lies in the slot.
-//
-// The tag is always the last of the bytes that Cluster hashes, and the hash is
-// linear. So a tag shifts the slot by the same bits whatever comes before it.
-func (l layout) key(slot uint16, kind, name string) string {
+func (l *layout) key(slot uint16, kind, name string) string {
+	var b strings.Builder
+	b.Grow(len(l.prefix) + len(kind) + len(name) + len(aux+"{"+blankTag+"}"))
+	l.writeKey(&b, slot, kind, name)
+	return b.String()
+}
+
+// writeKey writes what [layout.key] returns. A four-letter tag steers the key
+// into the slot. The tag is always the last of the bytes that Cluster hashes,
+// and the hash is linear, so a tag flips the same bits of the slot whatever
+// comes before it.
+func (l *layout) writeKey(b *strings.Builder, slot uint16, kind, name string) {
 	if l.untagged {
 		stem := l.prefix + aux + kind + name + aux
-		return stem + string(tags()[slot^slotOf(stem+blankTag)][:])
+		b.WriteString(stem)
+		b.Write(tags()[slot^slotOf(stem+blankTag)][:])
+		return
 	}
-	return l.prefix + aux + "{" + string(tags()[slot^l.blankSlot][:]) + "}" + kind + name
+	b.WriteString(l.prefix)
+	b.WriteString(aux + "{")
+	b.Write(tags()[slot^l.blankSlot][:])
+	b.WriteByte('}')
+	b.WriteString(kind)
+	b.WriteString(name)
 }
 
-// queuePattern matches the queue keys of the names that start with namePrefix.
-func (l layout) queuePattern(namePrefix string) string {
+// pattern matches the keys of the names that start with namePrefix, and whose
+// kind matches kindPattern.
+func (l *layout) pattern(kindPattern, namePrefix string) string {
+	tag := "{????}"
 	if l.untagged {
-		return literal(l.prefix+aux+queueKind+namePrefix) + "*"
+		tag = ""
 	}
-	return literal(l.prefix) + aux + "{????}" + queueKind + literal(namePrefix) + "*"
+	return literal(l.prefix) + aux + tag + kindPattern + literal(namePrefix) + "*"
 }
 
-// nameOfQueue returns the name in a key that matches a queuePattern.
-func (l layout) nameOfQueue(key string) string {
-	_, name, _ := strings.Cut(key[len(l.prefix):], queueKind)
-	name, _, _ = strings.Cut(name, aux)
+// nameIn returns the name in a key that matches a [layout.pattern], or "" if the
+// key is not of the kind.
+func (l *layout) nameIn(key, kind string) string {
+	rest := key[len(l.prefix)+len(aux):]
+	if !l.untagged {
+		rest = rest[len("{????}"):]
+	}
+	rest, ok := strings.CutPrefix(rest, kind)
+	if !ok {
+		return ""
+	}
+	name, _, _ := strings.Cut(rest, aux)
 	return name
 }
 
-func (l layout) channelStem() string { return l.prefix + aux + "wake:" }
+func (l *layout) channelStem() string { return l.prefix + aux + "wake:" }
 
 var literal = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace
 
-// tags gives, for each shift of a slot, four letters from @ to O
-// that cause it in place of the blank tag.
+// tags gives, for each set of bits, four letters from @ to O that flip those
+// bits of the slot when they replace the blank tag.
 var tags = sync.OnceValue(func() *[slots][4]byte {
 	var table [slots][4]byte
 	blank := crc16(blankTag)
@@ -89,13 +131,15 @@ var tags = sync.OnceValue(func() *[slots][4]byte {
 })
 
 // slotOf returns the Cluster slot of a key. go-redis does not export its own.
-func slotOf(key string) uint16 {
-	if _, rest, ok := strings.Cut(key, "{"); ok {
-		if tag, _, ok := strings.Cut(rest, "}"); ok && tag != "" {
-			key = tag
-		}
+func slotOf(key string) uint16 { return crc16(cmp.Or(hashTag(key), key)) % slots }
+
+// hashTag returns what is between the first braces of a key, or "".
+func hashTag(key string) string {
+	_, rest, _ := strings.Cut(key, "{")
+	if tag, _, closed := strings.Cut(rest, "}"); closed {
+		return tag
 	}
-	return crc16(key) % slots
+	return ""
 }
 
 // crc16 is CRC-16/XMODEM.

@@ -7,7 +7,12 @@ local MARKED, PASSED, NOT_HELD = 1, 2, 3
 local id, by, tick = ARGV[1], ARGV[2], ARGV[3]
 
 local function holds()
-  local value = redis.pcall('GET', KEYS[2])
+  local value
+  if REDISSON then
+    value = redis.pcall('HGET', KEYS[2], 'baton1')
+  else
+    value = redis.pcall('GET', KEYS[2])
+  end
   local holder = type(value) == 'string' and string.match(value, '^baton1[ +](%S+) ')
   if holder ~= '*' then
     return holder == id

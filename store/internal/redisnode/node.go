@@ -24,39 +24,63 @@ const (
 	// ClaimTTL as a restart guard stands for the TTL of each claim.
 	ClaimTTL time.Duration = -1
 
-	// MaxWaiters is the longest queue of a name, as set in queue.lua.
+	// MaxWaiters is the longest queue of a name.
 	MaxWaiters = 50000
+
+	// maxGuard is the longest restart guard, which is also the longest TTL.
+	maxGuard = 7 * 24 * time.Hour
+)
+
+// Mode says what a [Node] is used for, which decides how it keeps a name.
+type Mode uint8
+
+const (
+	// Plain keeps the holder in a string key, as clients that use SET NX do.
+	Plain Mode = iota
+
+	// Redisson keeps the holder in a hash, as Redisson's RLock does, and
+	// exchanges notices of releases with Redisson's clients.
+	Redisson
+
+	// RedlockNode has the keys of Plain, but stores no waiters. It takes the
+	// steps [Vote], [Bid] and [Adopt] in place of Join and Try.
+	RedlockNode
 )
 
 // Config describes a [Node].
 type Config struct {
 	seam.Env
 	Client   redis.UniversalClient
+	Mode     Mode
 	Prefix   string
 	Replicas int           // how many must acknowledge a grant or a renewal
 	Guard    time.Duration // the restart guard: 0 for none, or [ClaimTTL]
 
-	// Freed makes this a Redlock node. It is called with a name that has been
-	// released since a [Bid] for it failed.
+	// Freed is called by a [RedlockNode] with a name that has been released since
+	// a [Bid] for it failed.
 	Freed func(name string)
 }
 
 // Node is a [seam.Driver] on one deployment.
 type Node struct {
 	cfg     Config
-	layout  layout
+	layout  *layout
+	scripts scripts
 	cluster cluster // nil unless the client is a Cluster's
 	header  []any   // the arguments that every batch of steps starts with
-	wake    *listener
-	warn    sync.Once
+	wake    *wakeListener
+	warn    sync.Once // of eviction
 
 	// entry takes the steps of a plain server. On Cluster it takes those whose
 	// server is not known, and passes them on to the shards.
 	entry  *batch.Queue
 	mapped atomic.Bool // whether the Cluster client has a map of the slots
 
-	mu     sync.Mutex
-	shards map[*redis.Client]*batch.Queue // nil once closed
+	// mu guards the maps, which are nil once the node is closed, and the Data of
+	// claims; see [granted].
+	mu       sync.Mutex
+	shards   map[*redis.Client]*batch.Queue
+	releases map[redis.UniversalClient]*releaseListener
 }
 
 // New returns a node. It does no I/O.
@@ -64,19 +88,26 @@ func New(cfg Config) (*Node, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, layout: newLayout(cfg.Prefix), shards: map[*redis.Client]*batch.Queue{}}
-	id := ""
-	if cfg.Freed == nil {
-		id = rand.Text()
+	n := &Node{
+		cfg: cfg, layout: newLayout(cfg.Prefix, cfg.Mode),
+		shards: map[*redis.Client]*batch.Queue{}, releases: map[redis.UniversalClient]*releaseListener{},
+	}
+	n.cluster, _ = cfg.Client.(cluster)
+	n.scripts = n.newScripts()
+
+	id := rand.Text()
+	channel := n.layout.channelStem() + id
+	if cfg.Mode == RedlockNode { // whose clients all share one channel
+		id, channel = "-", n.layout.channelStem()
 	}
 	guard := int64(-1)
 	if cfg.Guard != ClaimTTL {
 		guard = (cfg.Guard + time.Millisecond - 1).Milliseconds()
 	}
 	n.header = []any{n.layout.channelStem(), id, guard}
-	n.wake = newListener(n, n.layout.channelStem()+id)
-	if n.cluster, _ = cfg.Client.(cluster); n.cluster != nil {
-		n.entry = n.newQueue(n.route)
+	n.wake = newWakeListener(n, channel)
+	if n.cluster != nil {
+		n.entry = batch.New(n.batchConfig(n.route))
 	} else {
 		n.entry = n.queueFor(cfg.Client)
 	}
@@ -95,28 +126,37 @@ func (cfg Config) check() error {
 		return seam.Invalidf("a redis.AutoPipeliner repeats commands and hides its servers; give the client under it, whose calls Baton combines itself")
 	case cfg.Replicas < 0:
 		return seam.Invalidf("the number of replicas is %d; it must be 0 or more", cfg.Replicas)
-	case cfg.Guard < 0 && cfg.Guard != ClaimTTL, cfg.Guard > 24*time.Hour:
-		return seam.Invalidf("the restart guard is %v; it must be from 0 to 24h", cfg.Guard)
+	case cfg.Guard < 0 && cfg.Guard != ClaimTTL, cfg.Guard > maxGuard:
+		return seam.Invalidf("the restart guard is %v; it must be from 0 to 168h", cfg.Guard)
 	}
 	return seam.CheckText("prefix", cfg.Prefix, seam.MaxName)
 }
 
-func (n *Node) newQueue(send func(context.Context, []*seam.Step)) *batch.Queue {
-	cfg := batch.Config{Send: send, Size: 256, MaxInFlight: 8, Stall: 100 * time.Millisecond}
-	if n.cfg.Freed == nil { // Redlock's votes and releases work best in order
+func (n *Node) batchConfig(send func(context.Context, []*seam.Step)) batch.Config {
+	cfg := batch.Config{Send: send, Size: 256, MaxInFlight: 8, Stall: 100 * time.Millisecond, ShareContexts: true}
+	if n.cfg.Mode != RedlockNode { // Redlock's votes and releases work best in order
 		cfg.SecondCallAt = 16
 	}
-	return batch.New(cfg)
+	return cfg
 }
 
 // queueFor returns a new queue of steps for one server.
 func (n *Node) queueFor(server redis.UniversalClient) *batch.Queue {
 	var checked atomic.Bool
-	return n.newQueue(func(ctx context.Context, steps []*seam.Step) {
-		if n.send(ctx, server, steps) && !checked.Swap(true) {
+	cfg := n.batchConfig(func(ctx context.Context, steps []*seam.Step) {
+		if answered := n.send(ctx, server, steps); answered && checked.CompareAndSwap(false, true) {
 			n.warnOfEviction(ctx, server)
 		}
 	})
+	cfg.Direct = honoursDeadlines(server)
+	return batch.New(cfg)
+}
+
+// honoursDeadlines reports whether a client's calls return by their context's
+// deadline. By default go-redis applies only its own timeouts.
+func honoursDeadlines(server redis.UniversalClient) bool {
+	client, ok := server.(*redis.Client)
+	return ok && client.Options().ContextTimeoutEnabled && client.Options().ReadTimeout >= 0 && client.Options().WriteTimeout >= 0
 }
 
 // Traits implements [seam.Driver].
@@ -131,24 +171,18 @@ func (n *Node) Submit(step *seam.Step) {
 	n.entry.Add(step)
 }
 
-// Ping implements [seam.Driver].
-func (n *Node) Ping(ctx context.Context) error {
-	server, err := n.serverOf(ctx, n.layout.prefix+aux)
-	if err != nil {
-		return err
-	}
-	return n.fail(server, server.Ping(ctx).Err())
-}
-
 // Close implements [seam.Driver].
 func (n *Node) Close(ctx context.Context) error {
 	n.mu.Lock()
-	shards := n.shards
-	n.shards = nil
+	shards, releases := n.shards, n.releases
+	n.shards, n.releases = nil, nil
 	n.mu.Unlock()
 	var wg sync.WaitGroup
 	for _, shard := range shards {
 		wg.Go(func() { shard.Close(ctx) })
+	}
+	for _, listener := range releases {
+		wg.Go(func() { listener.close(ctx) })
 	}
 	wg.Go(func() { n.entry.Close(ctx) })
 	n.wake.close(ctx)

@@ -5,7 +5,8 @@
 --   baton1 ID TOKEN SINCE BODY      one exclusive claim
 --   baton1 * COUNT WEIGHT ID        the shared claims in the queue key
 -- where BODY is "x|s WEIGHT LIMIT TICK OWNER". A "+" in place of the first
--- space says that someone waits. Anything else is a foreign holder.
+-- space says that someone waits. Anything else is a foreign holder. In Redisson's
+-- layout the lock key is a hash, which has this text in the field "baton1".
 --
 -- The queue key is one sorted set, so it expires, moves or is lost as a whole.
 -- All scores are 0, and the first letter of a member picks an index:
@@ -15,13 +16,22 @@
 --   hEXPIRY ID    holders by expiry
 --   lLIMIT ID     holders that have a limit, by limit
 -- Numbers that sort have 15 digits, and times are Unix ms.
+--
+-- A waiter's SINCE can have leading zeros, which older clients read as the same
+-- number. One zero says that the server has seen the waiter's client subscribed.
+-- If that subscription is gone when the waiter's turn comes, the client has
+-- probably died, and the waiter is skipped: it gets a second zero and loses its
+-- "w" member. It keeps its place, and its next step puts it back.
 local function defineQueue()
-  local MAX_WAITERS = 50000
+  local SUBSCRIBED, SKIPPED = '0', '00'
 
   -- The state of the name that the current step is about.
   local lock, queue
   local kind -- 'free', 'sole', 'shared' or 'foreign'
-  local flag, sole, count, weight, changed
+  local flag -- '+' if someone waits, else ' '
+  local sole -- the exclusive holder
+  local count, weight -- of the shared holders
+  local changed -- whether the step has written to the queue key
 
   local function pad(number)
     local low = number % 1e9
@@ -56,14 +66,17 @@ local function defineQueue()
       return nil
     end
     local c = {id = id}
-    c.place, c.expiry, c.client, c.token, c.since, c.body = match(member, '^%S+ (%d+) (%d+) (%S+) (%d+) (%d+) (.*)$')
+    c.place, c.expiry, c.client, c.token, c.presence, c.since, c.body =
+      match(member, '^%S+ (%d+) (%d+) (%S+) (%d+) (0?0?)(%d+) (.*)$')
     return withMode(c) or malformed()
   end
 
+  -- Returns a claim's three members. A claim that has only two repeats the second.
   local function membersOf(c)
-    local record = table.concat({'c' .. c.id, c.place, c.expiry, c.client, c.token, c.since, c.body}, ' ')
+    local record = table.concat({'c' .. c.id, c.place, c.expiry, c.client, c.token, c.presence .. c.since, c.body}, ' ')
     if c.token == '0' then
-      return record, 'e' .. c.expiry .. ' ' .. c.id, 'w' .. c.place .. ' ' .. c.id
+      local byExpiry = 'e' .. c.expiry .. ' ' .. c.id
+      return record, byExpiry, c.presence == SKIPPED and byExpiry or 'w' .. c.place .. ' ' .. c.id
     end
     local byExpiry = 'h' .. c.expiry .. ' ' .. c.id
     return record, byExpiry, c.limit > 0 and 'l' .. pad(c.limit) .. ' ' .. c.id or byExpiry
@@ -90,7 +103,12 @@ local function defineQueue()
 
   local function readLock()
     kind, flag, sole, count, weight = 'foreign', ' ', nil, 0, 0
-    local value = redis.pcall('GET', lock)
+    local value
+    if REDISSON then
+      value = redis.pcall('HGET', lock, 'baton1') or call('EXISTS', lock) == 1 and ''
+    else
+      value = redis.pcall('GET', lock)
+    end
     if not value then
       kind = 'free'
     elseif type(value) == 'string' then
@@ -105,22 +123,40 @@ local function defineQueue()
     end
   end
 
-  local function writeSole(...)
-    call('SET', lock, 'baton1' .. flag .. table.concat({sole.id, sole.token, sole.since, sole.body}, ' '), ...)
+  -- Redis 6.0 has no SET with PXAT. Counting from `now` can only end later.
+  local function writeLock(value, expiry)
+    local ttl = digits(math.max(expiry - now, 1))
+    if REDISSON then
+      call('HSET', lock, 'baton1', value)
+      call('PEXPIRE', lock, ttl)
+    else
+      call('SET', lock, value, 'PX', ttl)
+    end
+  end
+
+  local function soleValue()
+    return 'baton1' .. flag .. table.concat({sole.id, sole.token, sole.since, sole.body}, ' ')
   end
 
   local function writeShared()
     local longest = last('h')
     if longest then
       local value = format('baton1%s* %s %s %s', flag, digits(count), digits(weight), match(longest, '%S*$'))
-      call('SET', lock, value, 'PXAT', digits(numberOf(longest)))
+      writeLock(value, numberOf(longest))
     end
   end
 
   local function free()
     call('DEL', lock)
-    if flag == '+' and ARGV[2] == '' then
-      redis.pcall('PUBLISH', ARGV[1], 'baton1 ' .. lock)
+    if REDLOCK and flag == '+' then
+      redis.pcall('PUBLISH', channelStem, 'baton1 ' .. lock)
+    elseif REDISSON then
+      -- On Cluster, Redisson subscribes to a shard channel since version 3.22.
+      local channel = 'redisson_lock__channel:' .. (match(lock, '{') and lock or '{' .. lock .. '}')
+      redis.pcall('PUBLISH', channel, '0')
+      if CLUSTER then
+        redis.pcall('SPUBLISH', channel, '0')
+      end
     end
     kind, flag, sole, count, weight = 'free', ' ', nil, 0, 0
   end
@@ -155,40 +191,76 @@ local function defineQueue()
   end
 
   local function grant(claim, token)
-    claim.token, claim.since = token, nowText
+    claim.token, claim.presence, claim.since = token, '', nowText
     if claim.shared then
       add(claim)
       kind, count, weight = 'shared', count + 1, weight + claim.weight
       writeShared()
     else
       kind, sole, flag = 'sole', claim, first('w') and '+' or ' '
-      writeSole('PXAT', digits(tonumber(claim.expiry)))
-    end
-  end
-
-  -- Grants to the head of the queue. The claim `asking` learns from its answer.
-  local function promote(asking)
-    while kind == 'free' or kind == 'shared' do
-      local member = first('w')
-      local claim = member and claimOf(member)
-      if not claim or not admits(claim) then
-        return
-      end
-      local token = nextToken('')
-      remove(claim)
-      grant(claim, token)
-      if claim.id ~= asking then
-        -- A user without channels must still be able to release.
-        redis.pcall('PUBLISH', ARGV[1] .. claim.client, 'baton1 ' .. claim.id .. ' ' .. token)
-      end
+      writeLock(soleValue(), claim.expiry)
     end
   end
 
   -- Takes the holder's release off the short path, which wakes nobody.
   local function askForWakeUp()
-    if flag == ' ' and (kind == 'sole' or kind == 'shared') then
-      call('SETRANGE', lock, '6', '+')
+    if flag == ' ' and (kind == 'sole' or kind == 'shared') and not REDISSON then
+      flag = '+'
+      call('SETRANGE', lock, '6', flag)
     end
+  end
+
+  -- Returns how many subscribe to a client's channel, or -1 if the server cannot
+  -- tell. A node of a Cluster counts only its own connections.
+  local subscriberCounts = {}
+  local function subscribers(client)
+    if not subscriberCounts[client] then
+      local reply = not CLUSTER and redis.pcall('PUBSUB', 'NUMSUB', channelStem .. client)
+      subscriberCounts[client] = type(reply) == 'table' and tonumber(reply[2]) or -1
+    end
+    return subscriberCounts[client]
+  end
+
+  local function ownPresence()
+    return subscribers(ownClient) > 0 and SUBSCRIBED or ''
+  end
+
+  local function setPresence(waiter, presence)
+    if waiter.presence ~= presence then
+      remove(waiter)
+      waiter.presence = presence
+      add(waiter)
+      askForWakeUp()
+    end
+  end
+
+  local function seemsDead(waiter)
+    return waiter.presence == SUBSCRIBED and waiter.client ~= ownClient and subscribers(waiter.client) == 0
+  end
+
+  -- Grants to the head of the queue, and reports whether it changed any claim.
+  -- The claim with the id `asking` gets no message, as the step answers it.
+  local function promote(asking)
+    local any = false
+    while kind == 'free' or kind == 'shared' do
+      local member = first('w')
+      local claim = member and claimOf(member)
+      if claim and seemsDead(claim) then
+        setPresence(claim, SKIPPED)
+      elseif claim and admits(claim) then
+        local token = nextToken()
+        remove(claim)
+        grant(claim, token)
+        if claim.id ~= asking then
+          -- A user without channels must still be able to release.
+          redis.pcall('PUBLISH', channelStem .. claim.client, 'baton1 ' .. claim.id .. ' ' .. token)
+        end
+      else
+        break
+      end
+      any = true
+    end
+    return any
   end
 
   local function extend(claim, ttl)
@@ -211,11 +283,25 @@ local function defineQueue()
     end
     if claim == sole then
       claim.token = token
-      return writeSole('KEEPTTL')
+      return call('SET', lock, soleValue(), 'KEEPTTL')
     end
     remove(claim)
     claim.token = token
     add(claim)
+  end
+
+  -- A claim gets its whole TTL only once its client may use it, so a dead waiter
+  -- expires soon. A grant that the guard holds back is never shortened, since a
+  -- step that was delayed cannot know that the grant has been handed out.
+  local function renew(claim, ttl, heldBack)
+    local waitTTL = math.min(ttl, MAX_WAIT_TTL)
+    if claim.token == '0' then
+      extend(claim, waitTTL)
+    elseif not heldBack then
+      extend(claim, ttl)
+    elseif (claim == sole and call('PTTL', lock) or claim.expiry - now) <= waitTTL then
+      extend(claim, waitTTL)
+    end
   end
 
   local function notYet(state, ahead, guarded)
@@ -224,22 +310,24 @@ local function defineQueue()
     if expiry >= 0 and ahead > 0 then
       expiry = math.min(expiry, (numberOf(first('e')) or math.huge) - now)
     end
-    return {state, ahead, expiry + 1, guarded}
+    return {state, ahead, expiry + 1, guarded, kind == 'foreign' and 1 or 0}
   end
 
-  local function standing(claim, guarded, trusted)
+  local function answerFor(claim, guarded, heldBack)
     if claim.token == '0' then
       return notYet(WAITING, call('ZLEXCOUNT', queue, '[w', '(w' .. claim.place), guarded)
     end
-    if guarded > 0 and not trusted then
-      return {WAITING, 0, 0, guarded}
-    end
-    return tonumber(claim.token)
+    return heldBack and {WAITING, 0, 0, guarded} or tonumber(claim.token)
   end
 
-  local function enter(op, claim, proposal, guarded)
+  -- Grants, queues or refuses a claim that is not stored yet.
+  local function enter(op, claim, ttl, proposal, guarded)
     local tail = last('w')
+    claim.expiry = pad(now + math.min(ttl, MAX_WAIT_TTL) + 1)
     if not tail and admits(claim) and (guarded == 0 or op == 'join') then
+      if guarded == 0 then
+        claim.expiry = pad(now + ttl + 1)
+      end
       grant(claim, nextToken(proposal))
     elseif op ~= 'join' then
       if op == 'bid' then
@@ -249,43 +337,49 @@ local function defineQueue()
     elseif call('ZLEXCOUNT', queue, '[w', '(x') >= MAX_WAITERS then
       return FULL
     else
-      claim.place = pad((numberOf(tail) or 0) + 1)
-      askForWakeUp()
+      -- Places follow the clock, so that a new one is behind those of skipped waiters.
+      claim.place, claim.presence = pad(math.max((numberOf(tail) or 0) + 1, now)), ownPresence()
       add(claim)
+      askForWakeUp()
     end
-    return standing(claim, guarded)
+    return answerFor(claim, guarded, guarded > 0)
+  end
+
+  local function lookUp(id)
+    return sole and sole.id == id and sole or find(id)
   end
 
   local function apply(op, id, ttl, body, token, guarded)
-    local function own()
-      return sole and sole.id == id and sole or find(id)
-    end
+    local claim = lookUp(id)
     if op == 'leave' then
-      local claim = own()
       if claim then
         drop(claim)
       end
       promote(id)
       return claim and LEFT or GONE
     end
-    promote(id)
-    local claim = own()
-    if claim then
-      if op == 'settle' then
-        setToken(claim, token)
-      elseif op ~= 'poll' then
-        extend(claim, ttl)
-      end
-      -- The guard holds back a grant unless its client has been given it, or
-      -- it is of a kind that no guard lets through. Its age would prove nothing,
-      -- as it may date from the guard of an earlier restart.
-      return standing(claim, guarded, claim.token == token or op == 'try' or ARGV[2] == '')
-    elseif op == 'renew' or op == 'poll' or op == 'settle' then
-      return GONE
+    if claim and claim.token == '0' and claim.client == ownClient then
+      setPresence(claim, ownPresence())
     end
-    local client = ARGV[2] == '' and '-' or ARGV[2]
-    claim = {id = id, place = '0', expiry = pad(now + ttl + 1), client = client, token = '0', since = nowText, body = body}
-    return enter(op, withMode(claim), token, guarded)
+    if promote(id) and claim then
+      claim = lookUp(id)
+    end
+    if not claim and body == '' then
+      return GONE
+    elseif not claim then
+      claim = {id = id, place = '0', client = ownClient, token = '0', presence = '', since = nowText, body = body}
+      return enter(op, withMode(claim), ttl, token, guarded)
+    end
+    -- The guard holds back a stored grant unless its client has been given it.
+    -- Tries and Redlock's votes store nothing during a guard, so theirs are older.
+    -- A grant's age would prove nothing: it may date from an earlier guard.
+    local heldBack = guarded > 0 and token ~= 'granted' and op ~= 'try' and not REDLOCK
+    if op == 'adopt' then
+      setToken(claim, token)
+    elseif op ~= 'poll' then
+      renew(claim, ttl, heldBack)
+    end
+    return answerFor(claim, guarded, heldBack)
   end
 
   return function(lockKey, queueKey, ...)

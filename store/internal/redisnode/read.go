@@ -1,80 +1,75 @@
 package redisnode
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"iter"
-	"slices"
-	"strings"
-
-	"github.com/redis/go-redis/v9"
+	"time"
 
 	"github.com/baton/baton/internal/seam"
 )
-
-// scanCount is how many keys one SCAN looks at, and so about the size of a page.
-const scanCount = 500
 
 // Reading is what a node holds for one name.
 type Reading struct {
 	seam.Queue
 
-	// Err is set if a record of this name is malformed.
-	Err error
+	// QueueErr is set if the queue key is malformed; Entries then has the claims
+	// that could be read. MarkErr is set if the mark is malformed.
+	QueueErr, MarkErr error
 
-	// Data is set if the lock key is foreign and is no string with an expiry:
-	// it blocks the name, but is not listed as a lock.
-	Data bool
+	// NotALock is set if the lock key is foreign and does not look like another
+	// client's lock. Such a key blocks the name, but is not listed.
+	NotALock bool
 
-	locked bool
+	locked bool // whether the lock key exists
 }
 
 // Read implements [seam.Driver].
 func (n *Node) Read(ctx context.Context, name string) (seam.Queue, error) {
 	readings, err := n.ReadAll(ctx, []string{name})
-	if err != nil {
-		return seam.Queue{}, err
-	}
-	return readings[name].Queue, readings[name].Err
+	r := readings[name]
+	return r.Queue, cmp.Or(err, r.QueueErr, r.MarkErr)
 }
 
 // ReadAll reads names, in one round trip for each server.
 func (n *Node) ReadAll(ctx context.Context, names []string) (map[string]Reading, error) {
+	readings := make(map[string]Reading, len(names))
+	kinds := []string{lockKind, n.layout.queueKind, markKind}
+	return readings, n.readNames(ctx, n.scripts.read, names, kinds, func(group []string, reply []any) bool {
+		if len(reply) != 1+len(group) {
+			return false
+		}
+		now, _ := reply[0].(int64)
+		for i, name := range group {
+			readings[name] = n.parseReading(name, now, reply[1+i])
+		}
+		return true
+	})
+}
+
+// readNames runs a script on the keys of the given kinds of each name. It passes
+// each reply to parse with the names that it is about; parse reports whether the
+// reply has the right shape.
+func (n *Node) readNames(ctx context.Context, s *script, names, kinds []string, parse func(names []string, reply []any) bool) error {
 	groups := bySlot(n, names, func(name string) string { return name })
 	calls := make([]*call, len(groups))
 	for i, group := range groups {
-		args := append(readScript.start(1+3*len(group), 0), n.sharedKey(vacantKind, group[0]))
-		for _, name := range group {
-			args = n.appendKeys(args, name)
-		}
-		calls[i] = readScript.call(ctx, args)
+		calls[i] = s.call(ctx, n.keysOf(group, kinds...))
 	}
-	if err := n.run(ctx, false, calls...); err != nil {
-		return nil, err
+	if err := n.run(ctx, primaryOnly, calls...); err != nil {
+		return err
 	}
-	readings := make(map[string]Reading, len(names))
 	for i, group := range groups {
-		reply, _ := calls[i].Slice()
-		if len(reply) != 1+len(group) {
-			return nil, n.fail(n.cfg.Client, errBadReply)
-		}
-		now, _ := reply[0].(int64)
-		for j, name := range group {
-			readings[name] = parseReading(name, now, reply[1+j])
+		if reply, _ := calls[i].Slice(); !parse(group, reply) {
+			return n.fail(n.cfg.Client, errBadReply)
 		}
 	}
-	return readings, nil
+	return nil
 }
 
-// appendKeys appends the lock, queue and mark keys of a name.
-func (n *Node) appendKeys(args []any, name string) []any {
-	lock := n.layout.prefix + name
-	slot := slotOf(lock)
-	return append(args, lock, n.layout.key(slot, queueKind, name), n.layout.key(slot, markKind, name))
-}
-
-func parseReading(name string, now int64, reply any) Reading {
-	r := Reading{Queue: seam.Queue{Name: name}, Err: errBadReply}
+// parseReading reads one name's part of the answer of read.lua.
+func (n *Node) parseReading(name string, now int64, reply any) Reading {
+	r := Reading{Queue: seam.Queue{Name: name}, QueueErr: errBadReply}
 	fields, _ := reply.([]any)
 	if len(fields) != 4 {
 		return r
@@ -82,39 +77,49 @@ func parseReading(name string, now int64, reply any) Reading {
 	const noKey, noExpiry = -2, -1
 	value, _ := fields[0].(string)
 	ttl, _ := fields[1].(int64)
-	members, queueOK := fields[2].([]any)
-	mark, markOK := fields[3].(string)
+	members, isSortedSet := fields[2].([]any)
 	records := make([]string, len(members))
 	for i, member := range members {
 		records[i], _ = member.(string)
 	}
+	r.Mark, r.MarkErr = parseMark(fields[3])
 	r.locked = ttl != noKey
-	r.Entries, r.Err = parseEntries(now, r.locked, value, records)
-	r.Data = len(r.Entries) == 1 && r.Entries[0].ID == ForeignID && (value == "" || ttl == noExpiry)
-	switch {
-	case !queueOK:
-		r.Err = errBadQueue
-	case !markOK:
-		r.Err = errBadMark
-	case r.Err == nil:
-		r.Mark, r.Err = parseMark(mark)
+	if r.Entries, r.QueueErr = parseEntries(now, r.locked, value, records); !isSortedSet {
+		r.QueueErr = errBadQueue
+	}
+	if !r.locked || sharedFormat.MatchString(value) {
+		return r
+	}
+	holder := &r.Entries[0]
+	if ttl != noExpiry {
+		holder.Expires = time.UnixMilli(now + ttl)
+	}
+	if holder.ID == ForeignID {
+		resemblesLock := value != ""
+		if n.cfg.Mode == Redisson {
+			holder.Owner, resemblesLock = redissonOwner(value)
+		}
+		r.NotALock = len(r.Entries) == 1 && (!resemblesLock || ttl == noExpiry)
 	}
 	return r
 }
 
-// List implements [seam.Driver].
+// List implements [seam.Driver]. Of a name with a malformed mark or record it
+// yields what can be read; Read reports the fault.
 func (n *Node) List(ctx context.Context, prefix string) iter.Seq2[seam.Queue, error] {
 	return func(yield func(seam.Queue, error) bool) {
-		if n.list(ctx, n.Locked(ctx, prefix), true, yield) {
-			// A name whose holder has expired has only a queue, until a waiter asks.
-			n.list(ctx, n.scan(ctx, n.layout.queuePattern(prefix), n.layout.nameOfQueue), false, yield)
+		// A name whose holder has expired has only a queue key, until a waiter asks.
+		queued := n.scan(ctx, n.layout.pattern(n.layout.queueKind, prefix), func(key string) string {
+			return n.layout.nameIn(key, n.layout.queueKind)
+		})
+		if n.list(ctx, n.Locked(ctx, prefix), func(r Reading) bool { return r.locked }, yield) {
+			n.list(ctx, queued, func(r Reading) bool { return !r.locked }, yield)
 		}
 	}
 }
 
-// list yields those of the names whose lock key exists, or else does not. It
-// reports whether to go on.
-func (n *Node) list(ctx context.Context, pages iter.Seq2[[]string, error], locked bool, yield func(seam.Queue, error) bool) bool {
+// list yields the names that have claims and are wanted. It reports whether to go on.
+func (n *Node) list(ctx context.Context, pages iter.Seq2[[]string, error], wanted func(Reading) bool, yield func(seam.Queue, error) bool) bool {
 	for names, err := range pages {
 		var readings map[string]Reading
 		if err == nil {
@@ -125,58 +130,10 @@ func (n *Node) list(ctx context.Context, pages iter.Seq2[[]string, error], locke
 			return false
 		}
 		for _, r := range readings {
-			if r.Err != nil {
-				yield(seam.Queue{}, fmt.Errorf("%q: %w", r.Name, r.Err))
-				return false
-			}
-			if r.locked == locked && len(r.Entries) > 0 && !r.Data && !yield(r.Queue, nil) {
+			if wanted(r) && len(r.Entries) > 0 && !r.NotALock && !yield(r.Queue, nil) {
 				return false
 			}
 		}
 	}
 	return true
-}
-
-// Locked yields pages of the names that start with prefix and have a lock key.
-func (n *Node) Locked(ctx context.Context, prefix string) iter.Seq2[[]string, error] {
-	return n.scan(ctx, literal(n.layout.prefix+prefix)+"*", func(key string) string {
-		return strings.TrimPrefix(key, n.layout.prefix)
-	})
-}
-
-func (n *Node) scan(ctx context.Context, pattern string, nameOf func(key string) string) iter.Seq2[[]string, error] {
-	return func(yield func([]string, error) bool) {
-		servers, err := n.servers(ctx)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		for _, server := range servers {
-			if !n.scanServer(ctx, server, pattern, nameOf, yield) {
-				return
-			}
-		}
-	}
-}
-
-func (n *Node) scanServer(ctx context.Context, server redis.UniversalClient, pattern string,
-	nameOf func(key string) string, yield func([]string, error) bool,
-) bool {
-	for cursor := uint64(0); ; {
-		keys, next, err := server.Scan(ctx, cursor, pattern, scanCount).Result()
-		if err != nil {
-			yield(nil, n.fail(server, err))
-			return false
-		}
-		for i, key := range keys {
-			keys[i] = nameOf(key)
-		}
-		names := slices.DeleteFunc(keys, func(name string) bool { return seam.CheckName(name) != nil })
-		if len(names) > 0 && !yield(names, nil) {
-			return false
-		}
-		if cursor = next; cursor == 0 {
-			return true
-		}
-	}
 }

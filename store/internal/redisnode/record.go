@@ -15,6 +15,8 @@ import (
 // ForeignID is the id shown for a holder that Baton did not write.
 const ForeignID = "foreign"
 
+const foreignOwner = "a client other than Baton"
+
 // version starts every stored value and message.
 const version = "baton1"
 
@@ -30,18 +32,6 @@ var (
 	errBadQueue = seam.Permanent(errors.New("the queue of this name is malformed"))
 	errBadMark  = seam.Permanent(errors.New("the mark of this name is malformed; forget it"))
 )
-
-// body encodes what does not change in a claim.
-func body(c *seam.Claim) []byte {
-	b := append(make([]byte, 0, 32+len(c.Owner)), "x "...)
-	if c.Shared {
-		b[0] = 's'
-	}
-	for _, number := range [...]int64{int64(c.Weight), int64(c.Limit), c.Tick} {
-		b = append(strconv.AppendInt(b, number, 10), ' ')
-	}
-	return append(b, c.Owner...)
-}
 
 // numbers parses decimal fields, and remembers whether any was out of range.
 type numbers struct{ bad bool }
@@ -71,12 +61,13 @@ func parseHolder(value string) seam.Entry {
 			return entry
 		}
 	}
-	return seam.Entry{ID: ForeignID, Owner: "a client other than Baton", Held: true, Mode: seam.Mode{Weight: 1}}
+	return seam.Entry{ID: ForeignID, Owner: foreignOwner, Held: true, Mode: seam.Mode{Weight: 1}}
 }
 
 // parseEntries returns the claims that are live at now, in queue order, given
-// the lock key and the claim records of the queue key.
-func parseEntries(now int64, locked bool, value string, records []string) ([]seam.Entry, error) {
+// the lock key and the claim records of the queue key. If a record is malformed
+// it returns the other claims, and an error.
+func parseEntries(now int64, locked bool, value string, records []string) (entries []seam.Entry, err error) {
 	type placed struct {
 		seam.Entry
 		place int64
@@ -89,13 +80,15 @@ func parseEntries(now int64, locked bool, value string, records []string) ([]sea
 	for _, record := range records {
 		f := claimFormat.FindStringSubmatch(record)
 		if f == nil {
-			return nil, errBadQueue
+			err = errBadQueue
+			continue
 		}
 		var n numbers
 		entry, place, expiry := n.entry(f[1], f[4:]), n.parse(f[2], 64), n.parse(f[3], 64)
+		entry.Expires = time.UnixMilli(expiry)
 		switch {
 		case n.bad || entry.Held && !entry.Shared:
-			return nil, errBadQueue
+			err = errBadQueue
 		case expiry <= now:
 		case !entry.Held:
 			waiters = append(waiters, placed{entry, place})
@@ -103,18 +96,19 @@ func parseEntries(now int64, locked bool, value string, records []string) ([]sea
 			holders = append(holders, placed{entry, entry.Token})
 		}
 	}
-	var entries []seam.Entry
 	for _, group := range [][]placed{holders, waiters} {
 		slices.SortFunc(group, func(a, b placed) int { return cmp.Compare(a.place, b.place) })
 		for _, p := range group {
 			entries = append(entries, p.Entry)
 		}
 	}
-	return entries, nil
+	return entries, err
 }
 
-func parseMark(value string) (seam.Mark, error) {
-	if value == "" {
+// parseMark reads a mark as a script answers it: a string, if the key is one.
+func parseMark(reply any) (seam.Mark, error) {
+	value, isString := reply.(string)
+	if isString && value == "" {
 		return seam.Mark{}, nil
 	}
 	if f := markFormat.FindStringSubmatch(value); f != nil {

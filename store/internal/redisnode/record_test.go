@@ -38,7 +38,9 @@ func FuzzBodyRoundTrip(f *testing.F) {
 	f.Add(" 1 x 主机 ", int64(1767225600000), uint16(2), uint16(9))
 	f.Fuzz(func(t *testing.T, owner string, tick int64, weight, limit uint16) {
 		c := seam.Claim{Mode: seam.Mode{Weight: int(weight), Limit: int(limit)}, Owner: owner, Tick: tick}
-		if e := parseHolder("baton1 A 1 1 " + string(body(&c))); e.Mode != c.Mode || e.Owner != owner || e.Tick != tick {
+		var a arguments
+		a.writeBody(&c)
+		if e := parseHolder("baton1 A 1 1 " + a.buffer.String()); e.Mode != c.Mode || e.Owner != owner || e.Tick != tick {
 			t.Fatalf("%+v is read as %+v", c, e)
 		}
 	})
@@ -51,6 +53,19 @@ func FuzzMark(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		if mark, err := parseMark(value); err == nil && value != "" && (mark.By == "" || !strings.HasPrefix(value, version+" ")) {
 			t.Fatalf("%q is read as %+v", value, mark)
+		}
+	})
+}
+
+func FuzzRunLog(f *testing.F) {
+	for _, seed := range []string{"", "baton1 5 {}", "baton1 5", "baton2 5 {}", "baton1 0 {}", "baton1 9007199254740992 {}", "baton1 -1 {}"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		log, err := parseRuns(value)
+		if err == nil && value != "" && (log.Version <= 0 || log.Version >= 1<<53 ||
+			!strings.HasPrefix(value, version+" ") || !strings.HasSuffix(value, " "+string(log.Data))) {
+			t.Fatalf("%q is read as %+v", value, log)
 		}
 	})
 }
@@ -68,7 +83,7 @@ func FuzzGrant(f *testing.F) {
 
 func FuzzKeysShareTheSlot(f *testing.F) {
 	for _, prefix := range []string{"", "baton:", "{", "a{b", "{}", "{a}", "}{"} {
-		for _, name := range []string{"n", "}", "{}", "a}{b}", queueKind} {
+		for _, name := range []string{"n", "}", "{}", "a}{b}", plainQueueKind} {
 			f.Add(prefix, name)
 		}
 	}
@@ -76,9 +91,9 @@ func FuzzKeysShareTheSlot(f *testing.F) {
 		if seam.CheckName(name) != nil {
 			t.Skip()
 		}
-		l, slot := newLayout(prefix), slotOf(prefix+name)
-		key := l.key(slot, queueKind, name)
-		if slotOf(key) != slot || !strings.HasPrefix(key, prefix+aux) || l.nameOfQueue(key) != name {
+		l, slot := newLayout(prefix, Plain), slotOf(prefix+name)
+		key := l.key(slot, plainQueueKind, name)
+		if slotOf(key) != slot || !strings.HasPrefix(key, prefix+aux) || l.nameIn(key, plainQueueKind) != name {
 			t.Fatalf("the queue of %q is %q, in slot %d rather than %d", name, key, slotOf(key), slot)
 		}
 	})

@@ -8,9 +8,13 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/baton/baton/internal/seam"
 )
 
 var (
+	//go:embed lone.lua
+	loneLua string
 	//go:embed batch.lua
 	batchLua string
 	//go:embed queue.lua
@@ -23,18 +27,43 @@ var (
 	markLua string
 	//go:embed forget.lua
 	forgetLua string
+	//go:embed readjobs.lua
+	readJobsLua string
+	//go:embed writeruns.lua
+	writeRunsLua string
 
-	stepsScript  = newScript(batchLua + queueLua + stepsLua)
-	readScript   = newScript(readLua)
-	markScript   = newScript(markLua)
-	forgetScript = newScript(forgetLua)
+	forgetScript    = newScript(forgetLua)
+	readJobsScript  = newScript(readJobsLua)
+	writeRunsScript = newScript(writeRunsLua)
 )
 
+// scripts are those that differ between kinds of node.
+type scripts struct{ steps, read, mark *script }
+
+func (n *Node) newScripts() scripts {
+	constants := fmt.Sprintf("local REDLOCK, REDISSON, CLUSTER, MAX_WAITERS, MAX_WAIT_TTL = %t, %t, %t, %d, %d\n",
+		n.cfg.Mode == RedlockNode, n.cfg.Mode == Redisson, n.cluster != nil, MaxWaiters, seam.MaxWaitTTL.Milliseconds())
+	return scripts{
+		steps: newScript(constants + loneLua + batchLua + queueLua + stepsLua),
+		read:  newScript(constants + readLua),
+		mark:  newScript(constants + markLua),
+	}
+}
+
+// script holds its strings as interfaces, which is how calls take them.
 type script struct{ source, hash any }
 
 func newScript(source string) *script {
 	return &script{source: source, hash: redis.NewScript(source).Hash()}
 }
+
+// acknowledgement says who must have a call's writes before it counts.
+type acknowledgement uint8
+
+const (
+	primaryOnly   acknowledgement = iota
+	awaitReplicas                 // as many as [Config.Replicas] says
+)
 
 // call is one run of a script, on keys of one slot.
 type call struct {
@@ -52,20 +81,20 @@ type call struct {
 // NoRetry is how go-redis asks whether it may repeat a command.
 func (c *call) NoRetry() bool { return c.once }
 
-// start returns the start of a call's arguments, with room for the rest.
-func (s *script) start(keys, args int) []any {
-	return append(make([]any, 0, 3+keys+args), "evalsha", s.hash, keys)
+func (s *script) call(ctx context.Context, keys []any, args ...any) *call {
+	return s.callWith(ctx, slices.Concat([]any{"evalsha", s.hash, len(keys)}, keys, args))
 }
 
-func (s *script) call(ctx context.Context, args []any) *call {
-	key, _ := args[3].(string)
-	return &call{Cmd: redis.NewCmd(ctx, args...), script: s, key: key}
+// callWith returns the call for a whole EVALSHA command.
+func (s *script) callWith(ctx context.Context, command []any) *call {
+	key, _ := command[3].(string)
+	return &call{Cmd: redis.NewCmd(ctx, command...), script: s, key: key}
 }
 
-// exec makes calls to one server, and leaves the outcome in each. If replicate
-// is set, it also waits for the configured number of replicas.
-func (n *Node) exec(ctx context.Context, server redis.UniversalClient, calls []*call, replicate bool) {
-	n.pipeline(ctx, server, calls, replicate)
+// exec makes calls to one server, and leaves the outcome in each. It sends the
+// source of a script that the server does not have.
+func (n *Node) exec(ctx context.Context, server redis.UniversalClient, calls []*call, acks acknowledgement) {
+	n.pipeline(ctx, server, calls, acks)
 	var unknown []*call
 	for _, c := range calls {
 		if err := c.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
@@ -76,12 +105,12 @@ func (n *Node) exec(ctx context.Context, server redis.UniversalClient, calls []*
 		}
 	}
 	if len(unknown) > 0 {
-		n.pipeline(ctx, server, unknown, replicate)
+		n.pipeline(ctx, server, unknown, acks)
 	}
 }
 
-func (n *Node) pipeline(ctx context.Context, server redis.UniversalClient, calls []*call, replicate bool) {
-	replicate = replicate && n.cfg.Replicas > 0
+func (n *Node) pipeline(ctx context.Context, server redis.UniversalClient, calls []*call, acks acknowledgement) {
+	replicate := acks == awaitReplicas && n.cfg.Replicas > 0
 	if len(calls) == 1 && !replicate {
 		calls[0].SetErr(server.Process(ctx, calls[0]))
 		return
@@ -95,22 +124,22 @@ func (n *Node) pipeline(ctx context.Context, server redis.UniversalClient, calls
 		return
 	}
 	// WAIT covers only the writes of its own connection, hence the pipeline.
-	wait := pipe.Do(ctx, "wait", n.cfg.Replicas, replicaPatience(ctx).Milliseconds())
+	wait := pipe.Do(ctx, "wait", n.cfg.Replicas, replicaTimeout(ctx).Milliseconds())
 	_, _ = pipe.Exec(ctx)
-	acks, err := wait.Int()
-	if err == nil && acks < n.cfg.Replicas {
-		err = fmt.Errorf("%d of the %d required replicas acknowledged the write", acks, n.cfg.Replicas)
+	replicas, err := wait.Int()
+	if err == nil && replicas < n.cfg.Replicas {
+		err = fmt.Errorf("%d of the %d required replicas acknowledged the write", replicas, n.cfg.Replicas)
 	}
 	for _, c := range calls {
 		c.unreplicated = err
 	}
 }
 
-// replicaPatience is how long WAIT may block. It is never 0, which is for ever.
-func replicaPatience(ctx context.Context) time.Duration {
-	patience := time.Second
+// replicaTimeout is how long WAIT may block. It is never 0, which is for ever.
+func replicaTimeout(ctx context.Context) time.Duration {
+	timeout := time.Second
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/2)
+		timeout = min(timeout, time.Until(deadline)/2)
 	}
-	return max(patience, time.Millisecond)
+	return max(timeout, time.Millisecond)
 }

@@ -3,6 +3,7 @@ package redisnode
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -10,33 +11,19 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// The steps that only Redlock takes. The Data of their claim is a [Token].
+// The steps that only Redlock takes. The Data of their claim points to a [Token].
 const (
 	// Vote is a Try that grants the proposed token if it can. A Busy answer
 	// has the Poll after which to ask again.
 	Vote seam.Op = iota + 128
-	// Bid is a Vote that, if it fails, has the release reported to Freed.
+	// Bid is a Vote that, if it fails, has the release reported to [Config.Freed].
 	Bid
-	// Settle gives a held claim its final token, and raises the last token to it.
-	Settle
+	// Adopt gives a held claim its final token, and raises the last token to it.
+	Adopt
 )
 
-// Token is the Data of a claim: the token that a Redlock step proposes or
-// settles on, or else the one that the restart guard has let through.
+// Token is the token that a Redlock step proposes or adopts.
 type Token int64
-
-// holdsBack reports whether the restart guard can hold back a stored grant.
-// Steps then write the Data of their claims, under mu.
-func (n *Node) holdsBack() bool { return n.cfg.Guard != 0 && n.cfg.Freed == nil }
-
-func (n *Node) tokenOf(c *seam.Claim) Token {
-	if n.holdsBack() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-	}
-	token, _ := c.Data.(Token)
-	return token
-}
 
 // The answers of steps.lua that are not tokens.
 const (
@@ -44,119 +31,111 @@ const (
 	answerWaiting, answerBusy          = 1, 2
 )
 
-// deafPoll is how often the first waiter asks if wake-ups are not permitted.
-const deafPoll = 50 * time.Millisecond
+// pollWithoutChannels is how often the first waiter asks if it may not subscribe.
+const pollWithoutChannels = 50 * time.Millisecond
 
 // send makes one round trip for the steps, and reports whether it was answered.
 func (n *Node) send(ctx context.Context, server redis.UniversalClient, steps []*seam.Step) (answered bool) {
-	groups := bySlot(n, steps, func(s *seam.Step) string { return s.Claim.Name })
-	calls := make([]*call, len(groups))
-	for i, group := range groups {
-		calls[i] = n.stepsCall(ctx, group)
+	groups, calls := [][]*seam.Step{steps}, make([]*call, 0, 1)
+	if n.cluster != nil {
+		groups = bySlot(n, steps, func(s *seam.Step) string { return s.Claim.Name })
 	}
-	replicate := false
-	for _, step := range steps {
-		replicate = replicate || step.Op != seam.Leave
+	for _, group := range groups {
+		calls = append(calls, n.stepsCall(ctx, group))
 	}
-	n.exec(ctx, server, calls, replicate)
+	acks := primaryOnly
+	if slices.ContainsFunc(steps, func(s *seam.Step) bool { return s.Op != seam.Leave }) {
+		acks = awaitReplicas
+	}
+	n.exec(ctx, server, calls, acks)
 	for i, c := range calls {
-		answers, err := c.Slice()
-		if err == nil && len(answers) != len(groups[i]) {
-			err = errBadReply
-		}
-		answered = answered || err == nil
-		moved := n.moved(ctx, err)
-		err = n.fail(server, err)
-		for j, step := range groups[i] {
-			switch {
-			case moved:
-				n.entry.Add(step)
-			case err != nil:
-				step.Done(seam.Result{}, err)
-			default:
-				n.finish(server, step, answers[j], c.unreplicated)
-			}
-		}
+		answered = answered || c.Err() == nil
+		n.finishCall(ctx, server, c, groups[i])
 	}
 	return answered
 }
 
-func (n *Node) stepsCall(ctx context.Context, steps []*seam.Step) *call {
-	args := stepsScript.start(2+2*len(steps), len(n.header)+5*len(steps))
-	args = append(args, n.sharedKey(tokenKind, steps[0].Claim.Name), n.sharedKey(vacantKind, steps[0].Claim.Name))
-	for _, step := range steps {
-		lock := n.layout.prefix + step.Claim.Name
-		args = append(args, lock, n.layout.key(slotOf(lock), queueKind, step.Claim.Name))
+// finishCall answers the steps of a call, or sends them again if their slot has moved.
+func (n *Node) finishCall(ctx context.Context, server redis.UniversalClient, c *call, steps []*seam.Step) {
+	reply, err := c.Result()
+	answers, isList := reply.([]any)
+	if !isList {
+		answers = []any{reply} // from lone.lua
 	}
-	args = append(args, n.header...)
-	// A repeated Leave would find its own work, and report the claim as lost.
-	// Redlock repeats nothing: the other nodes make up for this one.
-	once := n.cfg.Freed != nil
-	for _, step := range steps {
-		args = n.appendStep(args, step)
-		once = once || step.Op == seam.Leave
+	if err == nil && len(answers) != len(steps) {
+		err = errBadReply
 	}
-	c := stepsScript.call(ctx, args)
-	c.once = once
-	return c
-}
-
-// appendStep appends a step's arguments, as batch.lua lists them. Only a step
-// that can create a claim has a body.
-func (n *Node) appendStep(args []any, step *seam.Step) []any {
-	c := step.Claim
-	id, ttl := &c.ID, c.TTL.Milliseconds()
-	token := n.tokenOf(c)
-	switch {
-	case step.Op == seam.Leave:
-		return append(args, "leave", id)
-	case step.Op == seam.Join:
-		return append(args, "join", id, ttl, body(c), "")
-	case step.Op == seam.Try:
-		return append(args, "try", id, ttl, body(c), "")
-	case step.Op == Vote:
-		return append(args, "try", id, ttl, body(c), int64(token))
-	case step.Op == Bid:
-		return append(args, "bid", id, ttl, body(c), int64(token))
-	case step.Op == Settle:
-		return append(args, "settle", id, ttl, "", int64(token))
-	case n.extends(step.Op):
-		return append(args, "renew", id, ttl, "", int64(token))
+	n.reloadSlotsAfter(ctx, err)
+	moved := n.moved(err)
+	err = n.fail(server, err)
+	for i, step := range steps {
+		switch {
+		case moved:
+			n.entry.Add(step)
+		case err != nil:
+			step.Done(seam.Result{}, err)
+		default:
+			n.finish(server, step, answers[i], c.unreplicated)
+		}
 	}
-	return append(args, "poll", id, ttl, "", int64(token))
 }
 
 // extends reports whether an op restarts the TTL. With replicas a Poll does:
 // WAIT proves nothing unless its own connection has written.
 func (n *Node) extends(op seam.Op) bool {
-	return op != Settle && (op != seam.Poll || n.cfg.Replicas > 0)
+	return op != Adopt && (op != seam.Poll || n.cfg.Replicas > 0)
 }
 
 func (n *Node) finish(server redis.UniversalClient, step *seam.Step, answer any, unreplicated error) {
+	claim := step.Claim
 	result, err := n.result(answer)
-	switch result.State {
-	case seam.Held, seam.Waiting:
-		if unreplicated != nil {
-			// The Leave that follows a failed acquire rolls it back. One sent from
-			// here could undo a repeat of this step that has since succeeded.
-			result, err = seam.Result{}, unreplicated
-		} else if n.extends(step.Op) {
-			result.TTL = step.Claim.TTL
-		}
-	case seam.Gone:
-		if step.Op == seam.Leave && step.Again {
-			result.State = seam.Left
-		}
+	switch {
+	case result.State != seam.Held && result.State != seam.Waiting:
+	case unreplicated != nil:
+		// The Leave that follows a failed acquire rolls it back. One sent from
+		// here could undo a repeat of this step that has since succeeded.
+		result, err = seam.Result{}, unreplicated
+	case !n.extends(step.Op):
+	case result.State == seam.Held:
+		result.TTL = claim.TTL
+	default:
+		result.TTL, result.ShortTTL = claim.WaitTTL(), claim.WaitTTL() < claim.TTL
 	}
-	if result.State == seam.Held && n.holdsBack() {
-		n.mu.Lock()
-		step.Claim.Data = Token(result.Token)
-		n.mu.Unlock()
+	if result.State == seam.Held {
+		n.noteGranted(claim)
 	}
-	step.Done(result, n.fail(server, err))
 	if result.State == seam.Waiting || result.State == seam.Busy && step.Op == Bid {
 		n.wake.start()
 	}
+	if n.cfg.Mode == Redisson {
+		n.followRedisson(server, claim, result.State == seam.Waiting && parseRefusal(answer).foreignHolder)
+	}
+	step.Done(result, n.fail(server, err))
+}
+
+// granted is the Data of a claim whose grant the restart guard has let through.
+type granted struct{}
+
+// guardsGrants reports whether the restart guard can hold back a stored grant.
+func (n *Node) guardsGrants() bool { return n.cfg.Guard != 0 && n.cfg.Mode != RedlockNode }
+
+func (n *Node) noteGranted(c *seam.Claim) {
+	if n.guardsGrants() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		c.Data = granted{}
+	}
+}
+
+// passedGuard reports whether the claim's grant has been handed out, here or by
+// the client that made its handle. A later guard must not take it back.
+func (n *Node) passedGuard(c *seam.Claim) bool {
+	if !n.guardsGrants() {
+		return false
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return c.Resumed || c.Data != nil
 }
 
 func (n *Node) result(answer any) (seam.Result, error) {
@@ -175,30 +154,48 @@ func (n *Node) result(answer any) (seam.Result, error) {
 			return seam.Result{State: seam.Busy, Reason: fmt.Sprintf("the queue is full, with %d waiters", MaxWaiters)}, nil
 		}
 	case []any:
-		var v [4]int64
-		for i := range min(len(a), len(v)) {
-			v[i], _ = a[i].(int64)
-		}
-		if v[0] == answerWaiting || v[0] == answerBusy {
-			return n.notYet(v[0] == answerBusy, int(v[1]), millis(v[2]), millis(v[3])), nil
+		if r := parseRefusal(a); r.state != 0 {
+			return n.notYet(r), nil
 		}
 	}
 	return seam.Result{}, errBadReply
 }
 
-func (n *Node) notYet(busy bool, ahead int, expiry, guarded time.Duration) seam.Result {
-	r := seam.Result{State: seam.Waiting, Poll: seam.PollAfter(ahead, expiry)}
-	if busy {
-		r.State = seam.Busy
+// refusal is the script's answer to a claim that does not hold.
+type refusal struct {
+	state         seam.State // Waiting or Busy; zero if the answer is something else
+	ahead         int
+	expiry        time.Duration // until the first claim ahead expires
+	guard         time.Duration // what is left of the restart guard
+	foreignHolder bool
+}
+
+func parseRefusal(answer any) refusal {
+	list, _ := answer.([]any)
+	var v [5]int64
+	for i := range min(len(list), len(v)) {
+		v[i], _ = list[i].(int64)
 	}
-	if n.wake.refused.Load() {
-		r.Poll = min(r.Poll, deafPoll*time.Duration(1+ahead))
-	}
-	if guarded > 0 {
-		r.Poll = min(r.Poll, guarded)
-		r.Reason = "the restart guard holds back grants: Redis started recently, and may have forgotten a live claim"
+	r := refusal{ahead: int(v[1]), expiry: millis(v[2]), guard: millis(v[3]), foreignHolder: v[4] == 1}
+	switch v[0] {
+	case answerWaiting:
+		r.state = seam.Waiting
+	case answerBusy:
+		r.state = seam.Busy
 	}
 	return r
+}
+
+func (n *Node) notYet(r refusal) seam.Result {
+	result := seam.Result{State: r.state, Poll: seam.PollAfter(r.ahead, r.expiry)}
+	if n.wake.refused.Load() {
+		result.Poll = min(result.Poll, pollWithoutChannels*time.Duration(1+r.ahead))
+	}
+	if r.guard > 0 {
+		result.Poll = min(result.Poll, r.guard)
+		result.Reason = "the restart guard holds back grants: Redis started recently, and may have forgotten a live claim"
+	}
+	return result
 }
 
 func millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

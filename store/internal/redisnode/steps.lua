@@ -1,30 +1,36 @@
 -- Runs the steps in order, and answers each. An exclusive claim that meets no
 -- other lives in the lock key alone, and takes two commands a step.
 
-local queueStep, doubtful
+local queueStep
+local doubtful -- whether any step may have written nothing
 
-local function step(lock, queue, op, id, ttl, body, token)
-  local guarded = 0
+-- Answers a step that needs only the lock key, and returns nil for any other.
+local function uncontendedStep(lock, queue, op, id, ttl, body, token)
   if op == 'leave' then
     local value, own = redis.pcall('GET', lock), 'baton1 ' .. id .. ' '
     if type(value) == 'string' and string.sub(value, 1, #own) == own then
       call('DEL', lock)
       return LEFT
     end
-  else
-    guarded = guard ~= 0 and guardLeft(ttl) or 0
-  end
-  if guarded == 0 and op == 'renew' then
+  elseif op == 'renew' then
     local value = redis.pcall('GET', lock)
     local holder, held = match(type(value) == 'string' and value or '', '^baton1[ +](%S+) ([1-9]%d*) %d+ x ')
     if holder == id then
       call('PEXPIRE', lock, ttl)
       return tonumber(held)
     end
-  elseif guarded == 0 and body and string.sub(body, 1, 1) == 'x' and call('EXISTS', lock, queue) == 0 then
+  elseif string.sub(body, 1, 1) == 'x' and call('EXISTS', lock, queue) == 0 then
     readClock()
     call('SET', lock, 'baton1 ' .. id .. ' ' .. nextToken(token) .. ' ' .. nowText .. ' ' .. body, 'NX', 'PX', ttl)
     return lastToken
+  end
+end
+
+local function step(lock, queue, op, id, ttl, body, token)
+  local guarded = guard ~= 0 and op ~= 'leave' and guardLeft(ttl) or 0
+  local answer = guarded == 0 and not REDISSON and uncontendedStep(lock, queue, op, id, ttl, body, token)
+  if answer then
+    return answer
   end
   doubtful = true
   queueStep = queueStep or defineQueue()

@@ -2,34 +2,35 @@ package redlock
 
 import "github.com/baton/baton/internal/seam"
 
-// seat is what is known of an attempt on one node. Steps reach a node in order
+// nodeState is what is known of an attempt on one node. Steps reach a node in order
 // unless a call stalls; later ones then go ahead on another connection, and
 // neither the steps nor their answers keep their order.
-type seat struct {
-	sent, done int  // votes
+type nodeState struct {
+	sent, done int  // how many votes were sent, and how many have ended
 	leaving    int  // Leaves that are under way
 	stored     bool // a vote was granted or failed, and no Leave has followed it for sure
 	unsure     bool // a vote failed, and may reach the node even now
 
-	// These only steer: whom an undo waits for, and where a holder spreads to.
-	held, lacks bool
+	// These two are hints, on which safety does not depend.
+	held  bool // the node granted the attempt, so an undo waits for its answer
+	lacks bool // the node refused or lost the attempt, so a holder tries it again
 }
 
 // clear reports whether the node certainly does not have the attempt.
-func (s *seat) clear() bool { return s.sent == s.done && !s.stored }
+func (s *nodeState) clear() bool { return s.sent == s.done && !s.stored }
 
 // voted takes the answer to a vote; the zero state is a failure.
-func (s *seat) voted(state seam.State) {
+func (s *nodeState) voted(state seam.State) {
 	s.done++
 	s.held, s.lacks = state == seam.Held, state == seam.Busy
 	s.stored = s.stored || state != seam.Busy
 	s.unsure = s.unsure || state == 0
 }
 
-// left takes the answer to a Leave, given the seat as it was when that was sent.
-// It reports whether to send another; one that must follow a vote which is
-// still out is sent when that ends.
-func (s *seat) left(before seat, state seam.State) (again bool) {
+// left takes the answer to a Leave, given the nodeState as it was when that was sent.
+// It reports whether to send another Leave now. If a vote is still under way,
+// [attempt.voted] sends the next Leave when that vote ends.
+func (s *nodeState) left(before nodeState, state seam.State) (again bool) {
 	s.leaving--
 	switch {
 	case state == 0:

@@ -21,13 +21,13 @@ func TestLeaveIsRepeatedUntilItHasFollowedTheVote(t *testing.T) {
 		"vote may still arrive": {false, failed, seam.Gone, true},
 		"leave failed":          {false, seam.Held, failed, true},
 	} {
-		s := seat{sent: 1}
+		s := nodeState{sent: 1}
 		before := s
 		if s.voted(c.vote); !c.overlaps {
 			before = s
 		}
 		if again := s.left(before, c.leave); again != c.again || s.clear() == again {
-			t.Errorf("%s: again is %v, and the seat is %+v", name, again, s)
+			t.Errorf("%s: again is %v, and the nodeState is %+v", name, again, s)
 		}
 		if s.left(s, seam.Gone) {
 			t.Errorf("%s: the Leave is repeated without end", name)

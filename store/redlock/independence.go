@@ -11,11 +11,12 @@ import (
 	"github.com/baton/baton/store/internal/redisnode"
 )
 
-// vetting is the check that the nodes are independent. The first attempts wait
-// for it, and a node that answers late can still refuse the later ones.
-type vetting struct {
-	identities map[int]map[string]string
-	waiting    []*seam.Step
+// independence is the check that no two nodes share their data. The first
+// attempts wait until a majority has been checked. If a node that answers later
+// fails the check, the attempts after that are refused.
+type independence struct {
+	identities map[int]map[string]string // by node; see [redisnode.Node.Identity]
+	waiting    []*seam.Step              // held back until the check is done
 	done       bool
 	refusal    error
 }
@@ -24,7 +25,7 @@ func (d *driver) dependent(i, j int, relation string) error {
 	return seam.Invalidf("Redlock needs independent nodes, but %s and %s are %s", d.nodes[min(i, j)].label, d.nodes[max(i, j)].label, relation)
 }
 
-// checkListedOnce finds the repeats that show without asking a server.
+// checkListedOnce refuses a client that is given twice, which needs no server to tell.
 func (d *driver) checkListedOnce(clients []redis.UniversalClient) error {
 	for i, client := range clients {
 		for j, other := range clients[:i] {
@@ -36,9 +37,9 @@ func (d *driver) checkListedOnce(clients []redis.UniversalClient) error {
 	return nil
 }
 
-// vetFirst holds a step back until the nodes are vetted. The caller holds mu.
-func (d *driver) vetFirst(step *seam.Step) {
-	if d.vetting.waiting = append(d.vetting.waiting, step); len(d.vetting.waiting) > 1 {
+// checkIndependenceFirst holds a step back until the nodes are checked. The caller holds mu.
+func (d *driver) checkIndependenceFirst(step *seam.Step) {
+	if d.independence.waiting = append(d.independence.waiting, step); len(d.independence.waiting) > 1 {
 		return
 	}
 	d.calls.Go(func() {
@@ -46,8 +47,8 @@ func (d *driver) vetFirst(step *seam.Step) {
 		defer cancel()
 		err := d.Ping(ctx)
 		d.mu.Lock()
-		steps := d.vetting.waiting
-		d.vetting.waiting = nil
+		steps := d.independence.waiting
+		d.independence.waiting = nil
 		d.mu.Unlock()
 		for _, step := range steps {
 			if err != nil {
@@ -71,19 +72,20 @@ func (d *driver) Ping(ctx context.Context) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
-	case d.vetting.refusal != nil:
-		return d.vetting.refusal
+	case d.independence.refusal != nil:
+		return d.independence.refusal
 	case a.ok < d.quorum:
 		return d.noMajority(a.errs)
 	}
-	d.vetting.done = true
+	d.independence.done = true
 	return nil
 }
 
+// identify records the identity of a node, and compares it with the others.
 func (d *driver) identify(i int, identity map[string]string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	v := &d.vetting
+	v := &d.independence
 	for j, other := range v.identities {
 		var relations []string
 		for value, relation := range identity {

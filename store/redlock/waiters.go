@@ -17,16 +17,18 @@ const (
 	longestPause = 100 * time.Millisecond
 )
 
-// line holds this client's waiters for one name. Once the name has been found
+// localWaiters holds this client's waiters for one name. Once the name has been found
 // taken, only the first of them asks the nodes.
-type line struct {
-	waiters list.List
-	blocked bool
-	reason  string // of the last attempt
-	err     error  // of the last attempt
+type localWaiters struct {
+	claims  list.List // in order of arrival
+	blocked bool      // the name has been found taken
+	reason  string    // of the last attempt
+	err     error     // of the last attempt
 
-	holder   *claim // an exclusive one from this line; notices of releases are stale
-	turnEnds time.Time
+	// holder is a former waiter that now holds the name exclusively. While it
+	// does, any notice of a release is out of date.
+	holder   *claim
+	turnEnds time.Time // when this client's [turn] is over
 
 	// Contenders pause for random times, so that their votes do not split again.
 	failures  int
@@ -35,14 +37,14 @@ type line struct {
 	missed    bool // a release was reported during the first waiter's attempt
 }
 
-func (l *line) first() *claim { return l.waiters.Front().Value.(*claim) }
+func (l *localWaiters) first() *claim { return l.claims.Front().Value.(*claim) }
 
-// The methods below that return an id need mu, and leave it to the caller to
-// wake that claim, if any, for an attempt.
+// The methods below that return an id must be called with mu held. After releasing
+// mu, the caller passes the id to [driver.wake], which has that claim make an attempt.
 
 // keepWaiting turns a waiter's failed attempt into its answer.
 func (d *driver) keepWaiting(c *claim, o *outcome, took time.Duration) (wake string) {
-	l := d.lines[c.Name]
+	l := d.waiting[c.Name]
 	o.State, o.Poll = seam.Waiting, o.Poll+rand.N(o.Poll/8+1)
 	l.blocked, l.reason, l.err = true, o.Reason, o.err
 	if l.first() != c {
@@ -53,17 +55,17 @@ func (d *driver) keepWaiting(c *claim, o *outcome, took time.Duration) (wake str
 	l.turnEnds = time.Time{}
 	l.notBefore = time.Now().Add(rand.N(min(took<<min(l.failures, 4), longestPause) + 1))
 	if l.missed {
-		return d.due(c.Name)
+		return d.nextToAsk(c.Name)
 	}
 	return ""
 }
 
-// admit takes a claim that has won out of its line.
+// admit takes a claim that has won out of the local waiters.
 func (d *driver) admit(c *claim) (wake string) {
-	if c.place == nil {
+	if c.position == nil {
 		return ""
 	}
-	l := d.lines[c.Name]
+	l := d.waiting[c.Name]
 	l.reason, l.err, l.failures, l.notBefore = "", nil, 0, time.Time{}
 	if !c.Shared {
 		l.holder, l.blocked = c, true
@@ -75,24 +77,24 @@ func (d *driver) admit(c *claim) (wake string) {
 }
 
 func (d *driver) unqueue(c *claim) (wake string) {
-	if c.place == nil {
+	if c.position == nil {
 		return ""
 	}
-	l := d.lines[c.Name]
+	l := d.waiting[c.Name]
 	wasFirst := l.first() == c
-	l.waiters.Remove(c.place)
-	c.place = nil
-	if l.waiters.Len() == 0 {
-		delete(d.lines, c.Name)
+	l.claims.Remove(c.position)
+	c.position = nil
+	if l.claims.Len() == 0 {
+		delete(d.waiting, c.Name)
 	} else if wasFirst && l.blocked {
-		return d.due(c.Name)
+		return d.nextToAsk(c.Name)
 	}
 	return ""
 }
 
 // handOver takes note that a holder leaves.
 func (d *driver) handOver(c *claim) (wake string) {
-	l := d.lines[c.Name]
+	l := d.waiting[c.Name]
 	if l == nil || l.holder != c {
 		return ""
 	}
@@ -100,12 +102,13 @@ func (d *driver) handOver(c *claim) (wake string) {
 	if now := time.Now(); now.After(l.turnEnds) {
 		l.turnEnds, l.notBefore = time.Time{}, now.Add(min(8*c.attempt.took, longestPause))
 	}
-	return d.due(c.Name)
+	return d.nextToAsk(c.Name)
 }
 
-// due takes note that a name may be free.
-func (d *driver) due(name string) (wake string) {
-	l := d.lines[name]
+// nextToAsk returns the waiter that should ask now for a name that may be free.
+// If that waiter is pausing, it sets a timer to wake it instead.
+func (d *driver) nextToAsk(name string) (wake string) {
+	l := d.waiting[name]
 	if l == nil || l.holder != nil {
 		return ""
 	}
@@ -124,9 +127,10 @@ func (d *driver) due(name string) (wake string) {
 	return ""
 }
 
+// freed takes the news that a name may be free.
 func (d *driver) freed(name string) {
 	d.mu.Lock()
-	wake := d.due(name)
+	wake := d.nextToAsk(name)
 	d.mu.Unlock()
 	d.wake(wake)
 }
@@ -135,8 +139,8 @@ func (d *driver) freed(name string) {
 func (d *driver) freedAll() {
 	var wake []string
 	d.mu.Lock()
-	for name := range d.lines {
-		wake = append(wake, d.due(name))
+	for name := range d.waiting {
+		wake = append(wake, d.nextToAsk(name))
 	}
 	d.mu.Unlock()
 	for _, id := range wake {
