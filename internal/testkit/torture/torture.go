@@ -96,10 +96,13 @@ func (r Result) Err() error {
 	if len(r.Violations) == 0 {
 		return nil
 	}
-	const shown = 10
+	const shownOfEach = 4
 	var text strings.Builder
-	for _, v := range r.Violations[:min(shown, len(r.Violations))] {
-		fmt.Fprintf(&text, "\n  %s", v)
+	seen := map[history.Property]int{}
+	for _, v := range r.Violations {
+		if seen[v.Property]++; seen[v.Property] <= shownOfEach {
+			fmt.Fprintf(&text, "\n  %s", v)
+		}
 	}
 	return fmt.Errorf("%s, seed %d: %d violations%s\ntimeline: %s\nrepeat with: scripts/torture %s",
 		r.Config.Store, r.Config.Seed, r.ViolationCount, &text, filepath.Join(r.Dir, timelineFile), r.Config.arguments())
@@ -112,7 +115,7 @@ func (c Config) arguments() string {
 		args += fmt.Sprint(" -grants ", c.Grants)
 	}
 	if c.Full {
-		args += " -full"
+		args += fmt.Sprint(" -full -calm ", c.Calm)
 	}
 	if c.FirstRelease != "" {
 		args += " -first-release"
