@@ -54,7 +54,7 @@ type crowd struct {
 	period time.Duration
 
 	holders                                  atomic.Int32
-	overlapped                               atomic.Bool
+	stopped, overlapped                      atomic.Bool
 	grants, busy, unavailable, otherFailures atomic.Int64
 }
 
@@ -89,25 +89,23 @@ func (t *trial) runCrowd(c *crowd, d time.Duration) (got figures) {
 	return got
 }
 
-// run lets the callers ask for d, and then cancels them all. Grants count from
-// the end of the first period, by when every caller has begun.
+// run lets the callers ask for d, and returns when their last attempts have ended.
+// Grants count from the end of the first period, by when every caller has begun.
 func (c *crowd) run(ctx context.Context, clients []*baton.Client, name string, d time.Duration) (figures, error) {
-	asking, stop := context.WithCancel(ctx)
-	defer stop()
 	start := time.Now()
 	var running sync.WaitGroup
 	for i := range c.callers {
 		lock := clients[i%len(clients)].Mutex(name)
-		running.Go(func() { c.call(asking, lock, start.Add(c.period*time.Duration(i)/time.Duration(c.callers))) })
+		running.Go(func() { c.call(lock, start.Add(c.period*time.Duration(i)/time.Duration(c.callers))) })
 	}
 	var probes []float64
-	running.Go(func() { probes = c.probe(ctx, asking.Done(), clients, name+"-free") })
+	running.Go(func() { probes = c.probe(ctx, clients, name+"-free") })
 
 	err := sleep(ctx, c.period)
 	before, from := c.grants.Load(), time.Now()
 	err = errors.Join(err, sleep(ctx, max(d-c.period, d/2)))
 	perSecond := float64(c.grants.Load()-before) / time.Since(from).Seconds()
-	stop()
+	c.stopped.Store(true)
 	running.Wait()
 	if c.overlapped.Load() {
 		err = errors.Join(err, workload.ErrOverlap)
@@ -118,29 +116,26 @@ func (c *crowd) run(ctx context.Context, clients []*baton.Client, name string, d
 	}, err
 }
 
-// call is one caller, who first asks at the given time.
-func (c *crowd) call(asking context.Context, lock *baton.Lock, next time.Time) {
-	// Each caller has its own context, as each request of a server has. Deriving
-	// every deadline from a shared context would contend for its mutex.
-	ctx, cancel := context.WithCancel(asking)
-	defer cancel()
-	for ctx.Err() == nil {
-		if wait := time.Until(next); wait > 0 {
-			_ = sleep(ctx, wait) // if ctx has ended, the attempt fails at once
+// call is one caller, who first asks at the given time, and stops when told to.
+func (c *crowd) call(lock *baton.Lock, next time.Time) {
+	for {
+		time.Sleep(time.Until(next))
+		if c.stopped.Load() {
+			return
 		}
 		next = time.Now().Add(c.period)
-		if err := c.attempt(ctx, lock, next); ctx.Err() == nil {
-			c.count(err)
-		}
+		c.count(c.attempt(lock, next))
 	}
 }
 
-func (c *crowd) attempt(ctx context.Context, lock *baton.Lock, deadline time.Time) error {
-	if c.period > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
+// attempt takes and releases the lock. Its context has no parent, since all the
+// callers would contend for that parent's mutex.
+func (c *crowd) attempt(lock *baton.Lock, deadline time.Time) error {
+	if c.period == 0 {
+		deadline = deadline.Add(3 * ttl)
 	}
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
 	lease, err := lock.Acquire(ctx)
 	if err != nil {
 		return err
@@ -150,7 +145,7 @@ func (c *crowd) attempt(ctx context.Context, lock *baton.Lock, deadline time.Tim
 	}
 	c.grants.Add(1)
 	c.holders.Add(-1)
-	return lease.Release(context.WithoutCancel(ctx))
+	return lease.Release(context.Background())
 }
 
 func (c *crowd) count(err error) {
@@ -165,19 +160,16 @@ func (c *crowd) count(err error) {
 	}
 }
 
-// probe takes a free name on each of the crowd's clients in turn, until done is
-// closed. It returns the waits in nanoseconds, of which there is at least one.
-func (c *crowd) probe(ctx context.Context, done <-chan struct{}, clients []*baton.Client, name string) (waits []float64) {
-	for i := 0; ; i++ {
+// probe takes a free name on each of the crowd's clients in turn, until the crowd
+// stops. It returns the waits in nanoseconds, of which there is at least one.
+func (c *crowd) probe(ctx context.Context, clients []*baton.Client, name string) (waits []float64) {
+	for i := 0; i == 0 || !c.stopped.Load(); i++ {
 		wait, err := timeAcquire(ctx, clients[i%len(clients)].Mutex(name))
 		c.count(err)
 		waits = append(waits, wait)
-		select {
-		case <-done:
-			return waits
-		case <-time.After(probePause):
-		}
+		time.Sleep(probePause)
 	}
+	return waits
 }
 
 // timeAcquire takes and releases a lock, and returns the nanoseconds until the

@@ -32,16 +32,16 @@ func goRedis(s *scope, addr string, dial storeurl.Dialer) *redis.Client {
 	return client
 }
 
-// redsyncPeer returns redsync on the servers. Under failFastName it returns once a
-// majority has answered, as Baton does. Its calls to the other nodes may then
-// overtake each other, which leaves stray keys and is not safe on a name with
-// waiters.
-func redsyncPeer(name string, addrs ...string) contender {
+// redsyncPeer returns redsync on the servers, with that mean pause between tries.
+// Under failFastName it returns once a majority has answered, as Baton does. Its
+// calls to the other nodes may then overtake each other, which leaves stray keys
+// and is not safe on a name with waiters.
+func redsyncPeer(name string, pause time.Duration, addrs ...string) contender {
 	failFast := name == failFastName
 	options := []redsync.Option{
 		redsync.WithExpiry(ttl), redsync.WithTries(math.MaxInt), redsync.WithFailFast(failFast),
 		// Without jitter, waiters that have split the nodes would split them again.
-		redsync.WithRetryDelayFunc(func(int) time.Duration { return retry/2 + mathrand.N(retry) }),
+		redsync.WithRetryDelayFunc(func(int) time.Duration { return pause/2 + mathrand.N(pause) }),
 	}
 	return contender{name, func(s *scope, dial storeurl.Dialer) workload.Client {
 		var pools []redsyncredis.Pool

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/storeurl"
@@ -115,7 +116,10 @@ func (s *shop) pessimistic() placeOrder {
 
 // redsync has no token, and so checks no fence.
 func (s *shop) redsync() placeOrder {
-	acquire, err := s.peer(redsyncName).connect(s.scope, s.dial)(s.lockName())
+	// This is the mean of redsync's default. At the pause of the other shapes, so
+	// many buyers would poll that they starve the holder of CPU.
+	const pause = 150 * time.Millisecond
+	acquire, err := redsyncPeer(redsyncName, pause, s.redisAddr).connect(s.scope, s.dial)(s.lockName())
 	s.check(err)
 	return func(ctx context.Context, buyer string) error {
 		lease, err := acquire(ctx)

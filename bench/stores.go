@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/baton/baton"
@@ -56,6 +55,7 @@ var stores = []store{
 // site is a running deployment.
 type site struct {
 	url         string // Baton's
+	redisAddr   string // set only for the one Redis
 	processes   []*testserver.Process
 	framing     framing
 	peers       []contender
@@ -85,10 +85,6 @@ func (at *site) contenders() []contender {
 	}}}, at.peers...)
 }
 
-func (at *site) peer(name string) contender {
-	return at.peers[slices.IndexFunc(at.peers, func(c contender) bool { return c.name == name })]
-}
-
 func (at *site) open(s *scope, dial storeurl.Dialer, opts ...baton.Option) *baton.Client {
 	client, _, err := storeurl.Open(s.ctx, at.url, dial, opts...)
 	s.check(err)
@@ -113,8 +109,8 @@ func (at *site) ready(s *scope) string {
 func startRedis(s *scope, _ *config) *site {
 	server := testserver.StartRedis(s)
 	return &site{
-		url: server.URL, processes: []*testserver.Process{server.Process}, framing: redisFraming,
-		peers: []contender{redsyncPeer(redsyncName, server.Addr), redislockPeer(server.Addr), rueidisPeer(server.Addr), setNXPeer(server.Addr)},
+		url: server.URL, redisAddr: server.Addr, processes: []*testserver.Process{server.Process}, framing: redisFraming,
+		peers: []contender{redsyncPeer(redsyncName, retry, server.Addr), redislockPeer(server.Addr), rueidisPeer(server.Addr), setNXPeer(server.Addr)},
 	}
 }
 
@@ -123,8 +119,8 @@ func startRedlock(s *scope, c *config) *site {
 	addrs := testserver.RedisAddrs(nodes.Servers)
 	at := &site{
 		url: nodes.URL + sized(c, "", "?restart_guard=0"), framing: redisFraming,
-		peers:       []contender{redsyncPeer(redsyncName, addrs...)},
-		uncontended: []contender{redsyncPeer(failFastName, addrs...)},
+		peers:       []contender{redsyncPeer(redsyncName, retry, addrs...)},
+		uncontended: []contender{redsyncPeer(failFastName, retry, addrs...)},
 	}
 	for _, server := range nodes.Servers {
 		at.processes = append(at.processes, server.Process)
