@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -24,13 +25,13 @@ import (
 type benchGateway struct {
 	b              *testing.B
 	store, address string
-	pid            int
+	cmd            *exec.Cmd
 }
 
 func startBenchGateway(b *testing.B) *benchGateway {
 	store := testserver.StartRedis(b).URL
 	cmd := exec.Command(binary, "serve", "--store", store, "--listen", "127.0.0.1:0")
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	out, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -38,15 +39,19 @@ func startBenchGateway(b *testing.B) *benchGateway {
 	if err != nil {
 		b.Fatal(err)
 	}
-	b.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
-	var address string
-	if _, err := fmt.Fscanf(out, "http://%s\n", &address); err != nil {
+	g := &benchGateway{b: b, store: store, cmd: cmd}
+	b.Cleanup(func() { g.stop() })
+	if _, err := fmt.Fscanf(out, "http://%s\n", &g.address); err != nil {
 		b.Fatal(err)
 	}
-	return &benchGateway{b: b, store: store, address: address, pid: cmd.Process.Pid}
+	return g
+}
+
+// stop kills the gateway, and returns the CPU time that it has used.
+func (g *benchGateway) stop() time.Duration {
+	_ = g.cmd.Process.Kill()
+	_ = g.cmd.Wait()
+	return g.cmd.ProcessState.UserTime() + g.cmd.ProcessState.SystemTime()
 }
 
 // benchCaller has one connection. It writes its requests itself, because it
@@ -105,6 +110,7 @@ func BenchmarkServeGrants(b *testing.B) {
 	}
 	callers.Wait()
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "grants/s")
+	b.ReportMetric(float64(g.stop().Microseconds())/float64(b.N), "µs-gateway-CPU/grant")
 }
 
 // One caller acquires and releases, by turns through the gateway and with the library.
@@ -139,7 +145,7 @@ func BenchmarkServeLoneCycle(b *testing.B) {
 // Callers hold 10,000 claims and keep renewing them: either over a few
 // connections, or each with a blocked renewal on a connection of its own.
 func BenchmarkServeHeldClaims(b *testing.B) {
-	const claims, hold = 10_000, 8 * time.Second
+	const claims, hold = 10_000, 6 * time.Second
 	for _, connections := range []int{50, claims} {
 		b.Run(fmt.Sprint(connections, " connections"), func(b *testing.B) {
 			g := startBenchGateway(b)
@@ -175,7 +181,7 @@ func (c *benchCaller) renewUntil(end time.Time, ids []string) {
 
 // peakMemory returns the most that the gateway has had resident, in MiB.
 func (g *benchGateway) peakMemory() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.pid))
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.cmd.Process.Pid))
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kib float64
 	if _, err := fmt.Sscan(rest, &kib); err != nil {

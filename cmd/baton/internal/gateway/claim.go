@@ -14,17 +14,15 @@ var (
 	errSilent  = errors.New("the caller stopped renewing its claim at the gateway")
 )
 
-// claim is one caller's acquire, and then its lease. The goroutine of
-// [claim.run] waits for the grant, keeps the lease until the claim is stopped,
-// and releases it. Nothing else releases a lease, so [claim.stop] is the only
-// way in which the gateway frees a name.
+// claim is one caller's acquire, and then its lease. A lease is released only
+// when the claim's context ends, so [claim.stop] is the only way in which the
+// gateway frees a name.
 type claim struct {
 	terms
 	id      string
 	table   *table
 	created time.Time
-	cancel  context.CancelFunc // ends the acquire
-	stopped chan struct{}      // closed when stopReason is set
+	cancel  context.CancelFunc // ends the context of run
 
 	// The table's mutex guards the rest.
 	changed    chan struct{} // closed and replaced whenever there may be news
@@ -45,58 +43,54 @@ type claimKey struct{}
 
 func claimOf(ctx context.Context) *claim { return ctx.Value(claimKey{}).(*claim) }
 
-// run carries the claim from its acquire to its release.
+// run acquires the lease, and sees to it that the claim is finished once ctx has ended.
 func (c *claim) run(ctx context.Context) {
-	defer c.cancel()
-	err := c.acquireAndHold(context.WithValue(ctx, claimKey{}, c))
-	c.table.finish(c, err)
+	ctx = context.WithValue(ctx, claimKey{}, c)
+	if !c.tick.IsZero() {
+		c.table.finish(c, c.runTick(ctx))
+		return
+	}
+	lease, err := c.lock().Acquire(ctx)
+	if err != nil {
+		c.table.finish(c, err)
+		return
+	}
+	c.offer(lease)
+	// A goroutine that waited here would double the memory of a held claim.
+	context.AfterFunc(ctx, func() { c.table.finish(c, lease.Release(ctx)) })
 }
 
-func (c *claim) acquireAndHold(ctx context.Context) error {
-	locks := c.table.locks
+func (c *claim) lock() *baton.Lock {
+	switch c.mode {
+	case modeSemaphore:
+		return c.table.locks.Semaphore(c.name, c.limit, append(c.options(), baton.WithWeight(c.weight))...)
+	case modeShared:
+		return c.table.locks.Shared(c.name, c.options()...)
+	}
+	return c.table.locks.Mutex(c.name, c.options()...)
+}
+
+func (c *claim) options() []baton.Option {
 	opts := []baton.Option{baton.WithTTL(c.ttl)}
 	if c.owner != "" {
 		opts = append(opts, baton.WithOwner(c.owner))
 	}
 	if c.try {
 		opts = append(opts, baton.WithWait(0))
-	} else if !c.tick.IsZero() {
-		opts = append(opts, baton.WithWait(untilStopped))
 	}
-	var lock *baton.Lock
-	switch {
-	case !c.tick.IsZero():
-		_, err := locks.Once(ctx, c.name, c.tick, c.holdForRun, opts...)
-		return err
-	case c.mode == modeSemaphore:
-		lock = locks.Semaphore(c.name, c.limit, append(opts, baton.WithWeight(c.weight))...)
-	case c.mode == modeShared:
-		lock = locks.Shared(c.name, opts...)
-	default:
-		lock = locks.Mutex(c.name, opts...)
-	}
-	lease, err := lock.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	c.hold(lease)
-	return lease.Release(ctx)
+	return opts
 }
 
-// hold offers the lease to the caller, and returns when the claim is stopped.
-// It waits for that even if the lease is lost, since a release would remove
-// whatever the store has left of the claim before the caller has heard.
-func (c *claim) hold(lease *baton.Lease) {
+// offer lets the caller's requests see the lease, and wakes them again when it ends.
+//
+// A lease that is lost does not stop the claim. Its release would remove what
+// the store has left of the claim, perhaps before the caller has heard.
+func (c *claim) offer(lease *baton.Lease) {
 	c.update(func() {
 		c.lease = lease
 		c.table.grants++
 	})
-	select {
-	case <-c.stopped:
-	case <-lease.Context().Done():
-		c.update(func() {}) // wakes the requests, which read the lease themselves
-		<-c.stopped
-	}
+	context.AfterFunc(lease.Context(), func() { c.update(func() {}) })
 }
 
 // observe takes the library's events.
@@ -141,11 +135,7 @@ func (c *claim) stop(reason error) {
 		return
 	}
 	c.stopReason = reason
-	close(c.stopped)
-	if c.lease == nil {
-		c.cancel()
-	}
-	c.notify()
+	c.cancel()
 }
 
 func (c *claim) notify() {

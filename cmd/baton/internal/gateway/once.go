@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/runlog"
 	"github.com/baton/baton/internal/seam"
 )
 
@@ -16,22 +17,31 @@ const untilStopped = 10 * 365 * 24 * time.Hour
 // errNeverStarted is recorded for a run whose tick was marked for a caller that then gave up.
 var errNeverStarted = errors.New("the caller gave up before it was told to start the run")
 
-// holdForRun is the function that Once runs for a claim with a tick. It lasts
-// as long as the caller's run, and returns what is to be recorded for that.
-func (c *claim) holdForRun(ctx context.Context, lease *baton.Lease) error {
-	c.hold(lease)
-	c.table.mu.Lock()
-	started, reason, runErr := !c.promised.IsZero(), c.stopReason, c.runErr
-	c.table.mu.Unlock()
-	switch {
-	case !started:
-		return errNeverStarted
-	case errors.Is(reason, errDeleted):
-		return runErr
+// runTick calls Once with a function that lasts as long as the caller's run.
+func (c *claim) runTick(ctx context.Context) error {
+	opts := c.options()
+	if !c.try {
+		opts = append(opts, baton.WithWait(untilStopped))
 	}
-	// Nobody knows how the run ended. Once records nothing under a lease that
-	// has been released, so the run shows as having died.
-	return errors.Join(reason, lease.Release(ctx))
+	_, err := c.table.locks.Once(ctx, c.name, c.tick, func(_ context.Context, lease *baton.Lease) error {
+		c.offer(lease)
+		<-ctx.Done()
+		return c.resultOfRun()
+	}, opts...)
+	return err
+}
+
+// resultOfRun returns what Once is to record for the run of a stopped claim.
+func (c *claim) resultOfRun() error {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	switch {
+	case c.promised.IsZero():
+		return errNeverStarted
+	case errors.Is(c.stopReason, errDeleted):
+		return c.runErr
+	}
+	return runlog.ErrDied
 }
 
 // markGate is a driver that marks a tick only while the claim's caller has a

@@ -54,7 +54,7 @@ func (t *table) put(ctx context.Context, r request, terms terms) (answer, error)
 
 func (t *table) start(id string, terms terms) *claim {
 	ctx, cancel := context.WithCancel(context.Background()) // a claim outlives the request that made it
-	c := &claim{terms: terms, id: id, table: t, created: time.Now(), cancel: cancel, stopped: make(chan struct{})}
+	c := &claim{terms: terms, id: id, table: t, created: time.Now(), cancel: cancel}
 	c.timer = time.AfterFunc(longestSilence(c.ttl), c.expire)
 	t.live[id] = c
 	go c.run(ctx)
@@ -121,6 +121,7 @@ func (t *table) finish(c *claim, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c.timer.Stop()
+	c.cancel()
 	c.outcome = outcomeOf(c, err)
 	c.notify()
 	delete(t.live, c.id)
