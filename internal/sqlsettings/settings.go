@@ -11,6 +11,9 @@ const DefaultPrefix = "baton_"
 type Settings struct {
 	Prefix   string // of the names of tables and routines
 	Location string // the server's address or the file's path, for errors; may be empty
+
+	// SearchPath is the search_path of each PostgreSQL transaction, if not empty.
+	SearchPath string
 }
 
 // New returns the defaults, changed by the options.

@@ -2,28 +2,20 @@ package storeurl
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"io"
-	"net"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/sqlsettings"
 	"github.com/baton/baton/store/pgstore"
 )
-
-// libpqParams are libpq's parameters that pgx honours, and search_path. pgx
-// would send any other to the server as a setting.
-var libpqParams = strings.Fields(`host port dbname user password passfile service servicefile
-	connect_timeout target_session_attrs application_name options search_path
-	sslmode sslcert sslkey sslpassword sslrootcert sslcertmode sslsni sslnegotiation
-	channel_binding require_auth krbsrvname min_protocol_version max_protocol_version`)
 
 func openPostgres(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	config, opts, err := parsePostgres(rawURL)
@@ -38,11 +30,26 @@ func openPostgres(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 		config.DialFunc = dial
 		config.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
 	}
-	db := stdlib.OpenDB(*config)
-	db.SetMaxOpenConns(sqlPool)
-	db.SetMaxIdleConns(sqlPool)
-	location := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
-	return pgstore.New(db, append(opts, sqlsettings.At(location))...), db, nil
+	searchPath := sqlsettings.CutSearchPath(config.RuntimeParams) // a pooler would refuse it, or drop it
+	hosts := newPostgresHosts(config)
+	db := sql.OpenDB(hosts)
+	opts = append(opts, sqlsettings.At(hosts.String()), func(s *sqlsettings.Settings) { s.SearchPath = searchPath })
+	store := pgstore.New(db, opts...)
+	if requiresUnverifiedTLS(config) {
+		store = withRisk(store, seam.Risk{
+			Problem: "sslmode=require verifies nothing, so anyone on the network path can pose as the server and grant locks",
+			Fix:     "give the server's authority as sslrootcert=FILE, with sslmode=verify-full, or verify-ca if its certificate has no usable name",
+		})
+	}
+	return store, limitPool(db), nil
+}
+
+// requiresUnverifiedTLS reports whether config is that of sslmode=require
+// without an authority. The laxer modes have an entry without TLS.
+func requiresUnverifiedTLS(config *pgx.ConnConfig) bool {
+	tls := config.TLSConfig
+	return tls != nil && tls.InsecureSkipVerify && tls.VerifyPeerCertificate == nil && tls.VerifyConnection == nil &&
+		!slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
 }
 
 // parsePostgres checks a URL and takes Baton's parameters out of it. The rest
@@ -53,7 +60,7 @@ func parsePostgres(rawURL string) (*pgx.ConnConfig, []pgstore.Option, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := parseParams(strings.ReplaceAll(query, "+", "%2B")) // to libpq a plus is no space
+	p, err := parseParams(strings.ReplaceAll(query, "+", "%2B")) // libpq does not read a plus as a space
 	if err != nil {
 		return nil, nil, err
 	}
@@ -67,6 +74,10 @@ func parsePostgres(rawURL string) (*pgx.ConnConfig, []pgstore.Option, error) {
 			kept.Set(name, value)
 		}
 	}
+	for _, name := range ignoredParams {
+		p.text(name)
+	}
+	dial := p.libpqDialer()
 	if err := p.err(); err != nil {
 		return nil, nil, err
 	}
@@ -75,7 +86,14 @@ func parsePostgres(rawURL string) (*pgx.ConnConfig, []pgstore.Option, error) {
 		parseErr.ConnString = "" // its masking of passwords is a best effort
 		return nil, nil, seam.Invalidf("the store URL: %s", strings.TrimPrefix(parseErr.Error(), "cannot parse ``: "))
 	}
-	return config, opts, err
+	if err != nil {
+		return nil, nil, err
+	}
+	config.DialFunc = dial
+	if kept.Get("target_session_attrs") == "any" { // otherwise several hosts mean the primary
+		config.ValidateConnect = func(context.Context, *pgconn.PgConn) error { return nil }
+	}
+	return config, opts, nil
 }
 
 // postgresBase checks the part of a URL before its query, and encodes anew what

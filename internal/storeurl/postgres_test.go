@@ -49,6 +49,19 @@ func TestPostgresURLTakesLibpqParameters(t *testing.T) {
 	}
 }
 
+func TestPostgresURLTakesAnApplicationsTuning(t *testing.T) {
+	config, _, err := parsePostgres("postgres://db/shop?keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3" +
+		"&gssencmode=disable&tcp_user_timeout=9000&pool_max_conns=20&application_name=shop")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"keepalives", "keepalives_idle", "gssencmode", "tcp_user_timeout", "pool_max_conns"} {
+		if _, sent := config.RuntimeParams[name]; sent {
+			t.Errorf("%s would go to the server, which refuses it", name)
+		}
+	}
+}
+
 func expectBadSQLURLs(t *testing.T, fixes map[string]string) {
 	t.Helper()
 	for url, want := range fixes {
@@ -68,6 +81,8 @@ func TestBadPostgresURLSaysWhatToWrite(t *testing.T) {
 		"postgres://app:x/secret@db/shop":              "percent-encode",
 		"postgres://app:secret%zz@/shop":               "percent-encode",
 		"postgres://app:secret@db:port/shop":           "bad port",
+		"postgres://db/shop?gssencmode=require":        "TLS only",
+		"postgres://db/shop?keepalives=yes":            "whole number",
 		"postgres:shop":                                "postgres://",
 	})
 }

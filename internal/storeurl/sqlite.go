@@ -81,6 +81,9 @@ func openSQLiteFile(path string, opts ...sqlitestore.Option) (seam.Store, io.Clo
 		return seam.Store{}, nil, seam.Invalidf("%w", err)
 	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	if runtime.GOOS == "darwin" { // a plain fsync there leaves the data in the drive's cache
+		uri.RawQuery = "_pragma=fullfsync(1)"
+	}
 	db, err := sql.Open("sqlite", uri.String())
 	if err != nil {
 		return seam.Store{}, nil, err
@@ -89,10 +92,6 @@ func openSQLiteFile(path string, opts ...sqlitestore.Option) (seam.Store, io.Clo
 	db.SetMaxIdleConns(sqlPool)
 	return sqlitestore.New(db, append(opts, sqlsettings.At(path))...), db, nil
 }
-
-// sqlPool is the size of the pool that an SQL store's URL opens: a connection
-// for each batch that may be in flight, and some for polls and reads.
-const sqlPool = 8
 
 // checkSQLitePath finds the mistakes that SQLite reports vaguely or not at all.
 // It opens nothing: closing the file would drop SQLite's locks.

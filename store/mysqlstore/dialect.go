@@ -5,62 +5,101 @@ import (
 	"context"
 	"database/sql"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"strings"
 	"sync/atomic"
-
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/sqlsettings"
 	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
-//go:embed schema.sql
-var schema string
+var (
+	//go:embed schema.sql
+	schema string
 
-// shards is the number of rows that lock names; see the schema.
-const shards = 16
+	//go:embed schema_v2.sql
+	schemaV2 string
+)
 
-const needsAutocommit = "the pool's connections must have autocommit on"
+// These are the first versions with JSON_TABLE, which schema.sql uses.
+const (
+	oldestMySQL   = "8.0.4"
+	oldestMariaDB = "10.6"
+)
 
 type dialect struct {
-	settings sqlsettings.Settings
-	dirty    *atomic.Bool // the pool's sessions read what is not committed
+	settings    sqlsettings.Settings
+	dirtyReads  atomic.Bool // the pool's sessions read what is not committed
+	safeUpdates atomic.Bool // they have sql_safe_updates on
 }
 
-// Check refuses a session without autocommit, in which a read would leave a
-// transaction open and a plain write would never commit.
-func (d dialect) Check(ctx context.Context, conn *sql.Conn) error {
-	v, err := readVariables(ctx, conn, "WHERE Variable_name IN ('autocommit', 'transaction_isolation', 'tx_isolation')")
+// Check refuses a server that lacks what the schema needs. It also refuses a
+// session without autocommit, in which a read would leave a transaction open
+// and a plain write would never commit.
+func (d *dialect) Check(ctx context.Context, conn *sql.Conn) error {
+	v, err := readVariables(ctx, conn, "autocommit", "transaction_isolation", "tx_isolation", "sql_safe_updates", "version")
 	if err != nil {
+		return err
+	}
+	if err := checkServer(v["version"]); err != nil {
 		return err
 	}
 	if !v.on("autocommit") {
 		return seam.Permanent(errors.New(needsAutocommit))
 	}
 	if cmp.Or(v["transaction_isolation"], v["tx_isolation"]) == "READ-UNCOMMITTED" {
-		d.dirty.Store(true)
+		d.dirtyReads.Store(true)
+	}
+	if v.on("sql_safe_updates") {
+		d.safeUpdates.Store(true)
 	}
 	return nil
 }
 
-func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
-	const procedureExists = 1304
-	// The schema sets the session's mode, and the pool may be the user's.
-	var mode string
-	if err := conn.QueryRowContext(ctx, "SELECT @@SESSION.sql_mode").Scan(&mode); err != nil {
+// product splits the variable "version" into the server's name and its number.
+func product(version string) (name, number string) {
+	number, build, _ := strings.Cut(version, "-")
+	for _, name := range []string{"MariaDB", "TiDB", "Vitess", "PlanetScale"} {
+		if strings.Contains(build, name) {
+			return name, number
+		}
+	}
+	return "MySQL", number
+}
+
+func checkServer(version string) error {
+	switch name, number := product(version); name {
+	case "MySQL":
+		return sqlqueue.CheckServer(name, number, oldestMySQL)
+	case "MariaDB":
+		return sqlqueue.CheckServer(name, number, oldestMariaDB)
+	default:
+		return seam.Permanent(fmt.Errorf("%s is not supported: Baton needs the stored procedures of MySQL or MariaDB", name))
+	}
+}
+
+func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error { return d.run(ctx, conn, schema) }
+
+func (d *dialect) CreateV2(ctx context.Context, conn *sql.Conn) error { return d.run(ctx, conn, schemaV2) }
+
+// run sends the statements of a schema's file one by one.
+func (d *dialect) run(ctx context.Context, conn *sql.Conn, script string) error {
+	v, err := readVariables(ctx, conn, "sql_mode", "read_only")
+	if err != nil {
 		return err
 	}
+	if v.on("read_only") { // a replica would let an administrator write
+		return errReadOnly
+	}
+	// The script sets the session's mode, and the pool may be the application's.
 	defer func() {
-		if _, err := conn.ExecContext(ctx, fmt.Sprintf("SET SESSION sql_mode = '%s'", mode)); err != nil {
+		if _, err := conn.ExecContext(ctx, fmt.Sprintf("SET SESSION sql_mode = '%s'", v["sql_mode"])); err != nil {
 			sqlqueue.Discard(conn)
 		}
 	}()
-	_, statements, _ := strings.Cut(d.settings.SQL(schema), "DELIMITER //\n")
+	_, statements, _ := strings.Cut(d.settings.SQL(script), "DELIMITER //\n")
 	for statement := range strings.SplitSeq(strings.TrimSuffix(statements, " //\n"), " //\n") {
 		if _, err := conn.ExecContext(ctx, statement); err != nil && number(err) != procedureExists {
 			return err
@@ -69,20 +108,21 @@ func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	return nil
 }
 
-func shardOf(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % shards) }
-
 // Lane halves the shards, so that the ranges which two batches lock do not meet.
-func (dialect) Lane(name string) int { return shardOf(name) / (shards / 2) }
+func (*dialect) Lane(name string) int { return shardOf(name) / (shards / 2) }
 
-func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
-	statement, err := d.statement(client, steps)
+func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
+	statement, err := d.call(batch)
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
 	var reply []byte
 	var outcome sqlqueue.Outcome
 	if err = conn.QueryRowContext(ctx, statement).Scan(&reply); err == nil {
-		outcome, err = sqlqueue.ParseOutcome(reply, len(steps))
+		outcome, err = batch.ParseOutcome(reply)
+	}
+	if number(err) == unsafeUpdate { // it was turned on after Check; the step will be repeated
+		d.safeUpdates.Store(true)
 	}
 	// On MySQL a killed call skips the procedure's handler, and keeps its shards
 	// locked. And under completion_type = CHAIN, a rollback begins a transaction.
@@ -94,75 +134,37 @@ func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps
 	return outcome, err
 }
 
-// statement returns the call that takes the steps. Parameters would cost a round
-// trip to prepare it.
-func (d dialect) statement(client string, steps []sqlqueue.Step) (string, error) {
-	encoded, err := json.Marshal(steps)
-	if err != nil {
-		return "", err
+// WriteRuns uses no upsert, because under clientFoundRows its count of rows does
+// not tell an insert from a refusal.
+func (d *dialect) WriteRuns(ctx context.Context, conn *sql.Conn, name string, log seam.RunLog) (bool, error) {
+	write := func(format string) (bool, error) {
+		result, err := conn.ExecContext(ctx, fmt.Sprintf(d.settings.SQL(format), name, log.Version, log.Data))
+		if err != nil {
+			return false, err
+		}
+		rows, err := result.RowsAffected()
+		return rows > 0, err
 	}
-	low, high := shards, 0
-	for _, step := range steps {
-		shard := shardOf(string(step.Name))
-		low, high = min(low, shard), max(high, shard)
+	const update = "UPDATE baton_runs SET version = %[2]d, data = x'%[3]x' WHERE name = x'%[1]x' AND version < %[2]d"
+	if written, err := write(update); written || err != nil {
+		return written, err
 	}
-	bulk := sqlqueue.Bulk(steps)
-	if s := steps[0]; bulk == "J" || bulk == "L" {
-		return fmt.Sprintf("CALL %ssingle_v1(x'%x', %d, '%s', x'%x', x'%x', x'%x', x'%x', %t, %d, %d, %d, %d)", d.settings.Prefix,
-			client, low, bulk, encoded, string(s.Name), s.ID, string(s.Owner), s.Shared, s.Weight, s.Limit, s.Tick, s.TTL), nil
+	written, err := write("INSERT INTO baton_runs (name, version, data) VALUES (x'%x', %d, x'%x')")
+	if number(err) == duplicateKey { // the row may be newer than the first update
+		return write(update)
 	}
-	return fmt.Sprintf("CALL %sapply_v1(x'%x', %d, %d, '%s', x'%x')", d.settings.Prefix, client, low, high, bulk, encoded), nil
+	return written, err
 }
 
-func (d dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
-	if d.dirty.Load() { // a grant or a mark may yet be rolled back; this lasts for one statement
+func (d *dialect) Query(ctx context.Context, conn *sql.Conn, statement string, each func(sqlqueue.Row) error) error {
+	if d.dirtyReads.Load() { // a grant or a mark may yet be rolled back; this lasts for one statement
 		if _, err := conn.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return conn.QueryContext(ctx, statement)
+	return sqlqueue.Query(ctx, conn, statement, each)
 }
 
-func (dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
+func (*dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
 
-func (dialect) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))" }
-
-// number returns the server's number for an error, or 0.
-func number(err error) uint16 {
-	if serverErr, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return serverErr.Number
-	}
-	return 0
-}
-
-func (dialect) Advice(err error) string {
-	switch number(err) {
-	case 1044, 1142, 1143, 1370:
-		return "an administrator can run mysqlstore's schema.sql, and the grant at its top"
-	case 1064:
-		return "Baton needs MySQL 8.0 or MariaDB 10.6, or later"
-	case 1568:
-		return needsAutocommit
-	case 1665:
-		return "set binlog_format = ROW"
-	}
-	return ""
-}
-
-func (dialect) Classify(err error) sqlqueue.Fault {
-	switch number(err) {
-	case 1020, 1205, 1213: // a row that changed, a lock timeout, a deadlock
-		return sqlqueue.Conflict
-	case 1146, 1305: // no such table or procedure
-		return sqlqueue.Missing
-	case 1036, 1290, 1792, 1836: // a read-only table, server, transaction or engine
-		return sqlqueue.ReadOnly
-	case 1044, 1045, 1130, 1142, 1143, 1227, 1370, 1698, 1820, 1862, 3118, 3159, 4151:
-		return sqlqueue.Denied
-	case 1046, 1049, // no database
-		1054, 1064, // another schema, or a server too old for this one
-		1568, 1665: // autocommit is off, or binlog_format is STATEMENT
-		return sqlqueue.Permanent
-	}
-	return sqlqueue.Passing
-}
+func (*dialect) Now() string { return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))" }

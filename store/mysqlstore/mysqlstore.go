@@ -3,7 +3,6 @@ package mysqlstore
 
 import (
 	"database/sql"
-	"sync/atomic"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/sqlsettings"
@@ -25,5 +24,5 @@ func WithPrefix(prefix string) Option {
 // and never closes db. Holding and waiting keep no connection.
 func New(db *sql.DB, opts ...Option) baton.Store {
 	settings := sqlsettings.New(opts)
-	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{settings, new(atomic.Bool)} })
+	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return &dialect{settings: settings} })
 }

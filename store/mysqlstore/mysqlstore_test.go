@@ -2,6 +2,7 @@ package mysqlstore_test
 
 import (
 	"database/sql"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -14,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
@@ -28,13 +30,13 @@ func TestMain(m *testing.M) {
 func newStore(db *sql.DB) baton.Store { return mysqlstore.New(db) }
 
 func TestMySQL(t *testing.T) {
-	cert := sqltest.ServerCert(t)
+	cert := sqltest.ServerCert(t, testserver.NewNamelessCert(t))
 	server := testserver.StartMySQL(t, "max_connections=300", "ssl_cert="+cert.CertFile, "ssl_key="+cert.KeyFile)
 	newSite := func(t *testing.T) sqltest.Site { return sqltest.On(server.NewDatabase(t), newStore) }
 	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
 	t.Run("Tables", func(t *testing.T) { sqltest.Run(t, newSite) })
 	t.Run("Server", func(t *testing.T) { sqltest.RunServer(t, newSite) })
-	t.Run("TLS", func(t *testing.T) { sqltest.TLS(t, server.NewDatabase(t).URL()+"?tls_ca=", cert) })
+	t.Run("TLS", func(t *testing.T) { namelessCertificateServes(t, server.NewDatabase(t).URL(), cert) })
 
 	// These change the whole server, and end before the parallel ones start.
 	t.Run("GrantsSurviveACrash", func(t *testing.T) { sqltest.GrantsSurviveACrash(t, newSite(t), server.Process.Restart) })
@@ -53,6 +55,8 @@ func TestMySQL(t *testing.T) {
 		"IdleTimeoutEndsNoLease":            idleTimeoutEndsNoLease,
 		"ClockIsReadAfterTheWait":           clockIsReadAfterTheWait,
 		"PublishedSchemaServesALesserUser":  publishedSchemaServesALesserUser,
+		"FirstSchemaServesALesserUser":      firstSchemaServesALesserUser,
+		"SafeUpdatesChangeNothing":          safeUpdatesChangeNothing,
 		"Version1IsReadAndUsed":             version1IsReadAndUsed,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -129,11 +133,98 @@ func publishedSchemaServesALesserUser(t *testing.T, db testserver.Database) {
 		return pool
 	}
 	sqltest.PublishedSchemaServes(t, site, func() {
-		schema, err := os.ReadFile("schema.sql")
-		sqltest.Must(t, err)
-		source(t, db, string(schema))
-		sqltest.Exec(t, admin, strings.Replace(regexp.MustCompile(`GRANT .*;`).FindString(string(schema)), "db.*", db.Name+".*", 1))
+		publish(t, db, app.User)
+		source(t, db, read(t, "schema_v2.sql"))
 	})
+}
+
+func read(t *testing.T, file string) string {
+	text, err := os.ReadFile(file)
+	sqltest.Must(t, err)
+	return string(text)
+}
+
+// publish runs schema.sql, and the grant at its top for a user.
+func publish(t *testing.T, db testserver.Database, user string) {
+	schema := read(t, "schema.sql")
+	source(t, db, schema)
+	grant := regexp.MustCompile(`GRANT .*;`).FindString(schema)
+	sqltest.Exec(t, db.Open(t), strings.Replace(grant, "db.* TO app", db.Name+".* TO "+user, 1))
+}
+
+// lesserUser returns db as a new user, who has schema.sql and may create nothing.
+func lesserUser(t *testing.T, db testserver.Database) testserver.Database {
+	user := db
+	user.User, user.Password = db.Name, "lesser"
+	sqltest.Exec(t, db.Open(t), "CREATE USER "+user.User+" IDENTIFIED BY 'lesser'")
+	publish(t, db, user.User)
+	return user
+}
+
+func firstSchemaServesALesserUser(t *testing.T, db testserver.Database) {
+	sqltest.FirstSchemaServes(t, sqltest.On(lesserUser(t, db), newStore), func() {
+		source(t, db, read(t, "schema_v2.sql"))
+		source(t, db, read(t, "schema_v2.sql")) // running it again does no harm
+	})
+}
+
+func safeUpdatesChangeNothing(t *testing.T, db testserver.Database) {
+	// The lesser user goes first, so it uses the _v1 procedures.
+	for _, user := range []testserver.Database{lesserUser(t, db), db} {
+		sqltest.BatchesAnswerEachStep(t, sqltest.On(user, newStore, "sql_safe_updates=1"))
+		sqltest.Exec(t, db.Open(t), "DELETE FROM baton_claims")
+	}
+}
+
+func namelessCertificateServes(t *testing.T, url string, cert testserver.Cert) {
+	sqltest.TLS(t, url+"?tls_verify=ca&tls_ca=", cert)
+	if _, _, err := sqltest.OpenURL(t, url+"?tls_ca="+cert.CertFile, nil); !seam.IsPermanent(err) || !strings.Contains(err.Error(), "tls_verify=ca") {
+		t.Errorf("got %v, want a refusal that points to tls_verify=ca", err)
+	}
+	_, driver, err := sqltest.OpenURL(t, url+"?tls_verify=none", nil)
+	sqltest.Must(t, err)
+	if diagnosis, err := driver.Diagnose(sqltest.Context(t)); !strings.Contains(fmt.Sprint(diagnosis.Risks), "tls_verify=none") {
+		t.Errorf("got %+v, %v, want tls_verify=none named", diagnosis, err)
+	}
+}
+
+func TestDiagnosisVouchesOnlyForReplicasThatItSees(t *testing.T) {
+	pair := testserver.StartMariaDBPair(t, false)
+	db := pair.Primary.NewDatabase(t)
+	lesser := sqltest.Diagnose(t, newStore(lesserUser(t, db).Open(t)))
+	if len(lesser.Risks) > 0 || len(lesser.Unchecked) != 1 || !strings.Contains(lesser.Unchecked[0].Fix, "PROCESS") {
+		t.Errorf("a lesser user got %+v, want the replicas unchecked", lesser)
+	}
+	for _, c := range []struct{ set, want string }{
+		{"enabled = OFF", "replication is asynchronous"},
+		{"enabled = ON", ""},
+		{"timeout = 10000", "turns asynchronous"},
+	} {
+		sqltest.Exec(t, db.Open(t), "SET GLOBAL rpl_semi_sync_master_"+c.set)
+		if c.set == "enabled = ON" { // a commit would wait for a replica that does not acknowledge
+			sqltest.Exec(t, pair.Standby.Admin.Open(t), "STOP SLAVE", "SET GLOBAL rpl_semi_sync_slave_enabled = ON", "START SLAVE")
+		}
+		if got := strings.Join(sqltest.Risks(t, newStore(db.Open(t))), "\n"); !strings.Contains(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("with %s: got %q, want %q", c.set, got, c.want)
+		}
+	}
+}
+
+func TestServersThatCannotLockSayWhy(t *testing.T) {
+	server := testserver.StartMySQL(t)
+	if !server.MariaDB {
+		t.Skip("only MariaDB can be told which version to announce")
+	}
+	db := server.NewDatabase(t)
+	sqltest.Hold(t, sqltest.On(db, newStore).Client(t, baton.WithTTL(time.Hour)).Mutex("held"))
+	for version, want := range map[string]string{"10.5.29-MariaDB": "needs 10.6", "5.7.44-log": "needs 8.0", "8.0.11-TiDB-v8.5.0": "TiDB is not"} {
+		server.Reconfigure("version=" + version)
+		if _, _, err := sqltest.OpenURL(t, db.URL(), nil); !seam.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want a refusal with %q", version, err, want)
+		}
+	}
+	server.Reconfigure("version=10.11.0-MariaDB", "innodb_read_only=ON")
+	sqltest.ReadOnlyIsAnError(t, newStore(db.Open(t)))
 }
 
 func version1IsReadAndUsed(t *testing.T, db testserver.Database) {

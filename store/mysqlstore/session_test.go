@@ -11,6 +11,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 )
@@ -60,7 +61,7 @@ func creatorsModeChangesNothing(t *testing.T, db testserver.Database) {
 		if after != before {
 			t.Errorf("the pool's mode went from %q to %q", before, after)
 		}
-		sqltest.Exec(t, admin, "DROP PROCEDURE baton_apply_v1", "DROP PROCEDURE baton_single_v1")
+		sqltest.Exec(t, admin, "DROP DATABASE "+db.Name, "CREATE DATABASE "+db.Name)
 	}
 }
 
@@ -77,7 +78,7 @@ func killedCallLeavesNoTransaction(t *testing.T, db testserver.Database) {
 		_, err := sqltest.Step(t, driver, seam.Renew, claim)
 		failed <- err
 	}()
-	sqltest.Eventually(t, "the renewal waits with its shard locked", func() bool {
+	await.True(t, "the renewal waits with its shard locked", func() bool {
 		return sqltest.Number(t, admin, fmt.Sprint(
 			"SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'UPDATE baton_claims%' AND id = ", session)) > 0
 	})

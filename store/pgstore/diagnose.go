@@ -3,6 +3,8 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
@@ -16,7 +18,12 @@ var risks = []struct {
 }{
 	{"current_setting('transaction_read_only') = 'on'", seam.Risk{
 		Problem: "the server is a read-only replica, or the session is read-only, so no lock can be taken",
-		Fix:     "connect to the primary; with several hosts, add target_session_attrs=read-write",
+		Fix:     "connect to the primary, or list all the hosts in the store URL",
+	}},
+	{"version() LIKE '%-YB-%'", seam.Risk{
+		Problem:  "YugabyteDB gives each session a cache of sequence values whatever CACHE says, so tokens can be drawn out of order",
+		Fix:      "start its tablet servers with --ysql_sequence_cache_minval=1, a setting that Baton cannot read",
+		Promises: []string{"P5"},
 	}},
 	{"current_setting('fsync') = 'off'", seam.Risk{
 		Problem:  "fsync is off, so a power cut can lose grants and tokens",
@@ -45,23 +52,69 @@ var risks = []struct {
 	}},
 }
 
-func (d dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, error) {
-	var diagnosis seam.Diagnosis
+// blindRisk applies to a pool whose driver hides the server's warnings.
+var blindRisk = seam.Risk{
+	Problem:  "the pool's driver is not pgx itself, so a cancelled wait for a synchronous standby looks like a grant, which a failover can lose",
+	Fix:      `give Baton a pool of its own, opened with the driver "pgx"`,
+	Promises: []string{"P1", "P4", "P5"},
+}
+
+func (d *dialect) Diagnose(ctx context.Context, conn *sql.Conn) (diagnosis seam.Diagnosis, err error) {
 	var clock int64
-	statement := "SELECT 'PostgreSQL ' || split_part(current_setting('server_version'), ' ', 1), " + d.Now()
-	if err := conn.QueryRowContext(ctx, statement, simple).Scan(&diagnosis.Server, &clock); err != nil {
+	var synchronous bool
+	statement := `SELECT 'PostgreSQL ' || split_part(current_setting('server_version'), ' ', 1),
+		current_setting('synchronous_standby_names') <> '', ` + d.Now()
+	if err := d.queryRow(ctx, conn, statement, &diagnosis.Server, &synchronous, &clock); err != nil {
 		return diagnosis, err
 	}
 	diagnosis.Clock = time.UnixMicro(clock)
 	for _, risk := range risks {
 		var present bool
-		err := conn.QueryRowContext(ctx, "SELECT "+d.settings.SQL(risk.when), simple).Scan(&present)
-		if err != nil && d.Classify(err) != sqlqueue.Denied {
+		switch err := d.queryRow(ctx, conn, "SELECT "+d.settings.SQL(risk.when), &present); {
+		case err != nil && d.Classify(err) == sqlqueue.Denied:
+			diagnosis.Unchecked = append(diagnosis.Unchecked, seam.Risk{
+				Problem:  "this role cannot see whether " + risk.Problem,
+				Fix:      "grant it the permission that the server asks for: " + err.Error(),
+				Promises: risk.Promises,
+			})
+		case err != nil:
 			return diagnosis, err
-		}
-		if present {
+		case present:
 			diagnosis.Risks = append(diagnosis.Risks, risk.Risk)
 		}
 	}
-	return diagnosis, nil
+	if synchronous && !d.known.Load().direct {
+		diagnosis.Risks = append(diagnosis.Risks, blindRisk)
+	}
+	err = d.diagnoseSchemas(ctx, conn, &diagnosis)
+	return diagnosis, err
+}
+
+// diagnoseSchemas names the schema of the tables, and warns of any other that
+// has tables of the same names.
+func (d *dialect) diagnoseSchemas(ctx context.Context, conn *sql.Conn, diagnosis *seam.Diagnosis) error {
+	const statement = `SELECT current_database(), relnamespace::regnamespace::text, pg_table_is_visible(oid)
+		FROM pg_class WHERE relname = 'baton_claims' AND relkind = 'r' ORDER BY 2`
+	var others []string
+	err := d.Query(ctx, conn, d.settings.SQL(statement), func(row sqlqueue.Row) error {
+		var database, schema string
+		var used bool
+		err := row.Scan(&database, &schema, &used)
+		if used {
+			diagnosis.Notes = append(diagnosis.Notes,
+				fmt.Sprintf("The tables %s* are in the schema %s of the database %s.", d.settings.Prefix, schema, database))
+		} else {
+			others = append(others, schema)
+		}
+		return err
+	})
+	if len(others) > 0 {
+		diagnosis.Risks = append(diagnosis.Risks, seam.Risk{
+			Problem: fmt.Sprintf("another schema (%s) has the tables %s* too, and its clients do not exclude this one",
+				strings.Join(others[:min(len(others), 5)], ", "), d.settings.Prefix),
+			Fix:      "give all clients the same search_path, and drop the tables that none uses; to keep locks apart on purpose, use another prefix",
+			Promises: []string{"P1"},
+		})
+	}
+	return err
 }

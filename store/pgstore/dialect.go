@@ -9,105 +9,109 @@ import (
 	"fmt"
 	"hash/crc32"
 	"strings"
+	"sync/atomic"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-
+	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/sqlsettings"
 	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
-//go:embed schema.sql
-var schema string
+var (
+	//go:embed schema.sql
+	schema string
 
-// simple sends a statement as one message, which the server runs to its commit
-// without hearing from the client again. It also leaves no prepared statement,
-// which a pooler could lose.
-const simple = pgx.QueryExecModeSimpleProtocol
+	//go:embed schema_v2.sql
+	schemaV2 string
+)
+
+// oldestPostgres is the first version with procedures and plan_cache_mode.
+const oldestPostgres = "12"
 
 type dialect struct {
 	db       *sql.DB
 	settings sqlsettings.Settings
+	known    atomic.Pointer[session] // nil until the pool has been used
 }
 
-func (dialect) Check(context.Context, *sql.Conn) error { return nil }
+func (d *dialect) Check(ctx context.Context, conn *sql.Conn) error {
+	var banner, version string
+	if err := d.queryRow(ctx, conn, "SELECT version(), current_setting('server_version')", &banner, &version); err != nil {
+		return err
+	}
+	if strings.Contains(banner, "CockroachDB") {
+		return seam.Permanent(errors.New("CockroachDB is not supported: Baton needs PostgreSQL's advisory locks and procedures"))
+	}
+	return sqlqueue.CheckServer("PostgreSQL", version, oldestPostgres)
+}
 
-func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
-	// The statements are one transaction. IF NOT EXISTS does not see what
-	// another is creating, so creators take turns.
+func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error { return d.create(ctx, conn, schema) }
+
+func (d *dialect) CreateV2(ctx context.Context, conn *sql.Conn) error {
+	// The additions go beside the tables, which need not be first on the search path.
+	const beside = `SELECT FROM pg_class, set_config('search_path', relnamespace::regnamespace::text, true)
+		WHERE oid = 'baton_claims'::regclass;`
+	return d.create(ctx, conn, beside+schemaV2)
+}
+
+// create runs a script as one transaction. IF NOT EXISTS does not see what
+// another session is creating, so creators take turns.
+func (d *dialect) create(ctx context.Context, conn *sql.Conn, script string) error {
 	const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 		SET LOCAL client_min_messages = warning;
-		SELECT pg_advisory_xact_lock(hashtext('baton_meta'), 0);`
-	_, err := conn.ExecContext(ctx, d.settings.SQL(begin+schema))
+		SELECT FROM pg_advisory_xact_lock(hashtext('baton_meta'), 0);`
+	s, err := d.session(ctx, conn)
+	if err != nil {
+		return err
+	}
+	_, err = conn.ExecContext(ctx, s.prelude+d.settings.SQL(begin+script))
 	return err
 }
 
-func (dialect) Lane(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % 2) }
+func (*dialect) Lane(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % 2) }
 
-func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
-	encoded, err := json.Marshal(steps)
+func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
+	steps, err := json.Marshal(batch.Steps)
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
+	routine := fmt.Sprintf("apply_v2('%s', %d", batch.Client, seam.MaxWaitTTL.Microseconds())
+	if batch.V1 {
+		routine = fmt.Sprintf("apply_v1('%s'", batch.Client)
+	}
+	call := fmt.Sprintf("CALL %s%s, '%s', %s, NULL)", d.settings.Prefix, routine, batch.Bulk(), quote(string(steps)))
 	var reply []byte
-	call := "CALL " + d.settings.Prefix + "apply_v1($1, $2, $3, NULL)"
-	err = conn.QueryRowContext(ctx, call, simple, client, sqlqueue.Bulk(steps), string(encoded)).Scan(&reply)
-	if err == nil {
-		// A commit that is cancelled while it waits for a standby succeeds.
-		err = ctx.Err()
-	}
-	if err != nil {
+	if err := d.queryRow(ctx, conn, call, &reply); err != nil {
 		return sqlqueue.Outcome{}, err
 	}
-	return sqlqueue.ParseOutcome(reply, len(steps))
+	return batch.ParseOutcome(reply)
 }
 
-func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
-	return conn.QueryContext(ctx, statement, simple)
+func (d *dialect) WriteRuns(ctx context.Context, conn *sql.Conn, name string, log seam.RunLog) (written bool, err error) {
+	statement := fmt.Sprintf(`INSERT INTO %sruns AS r (name, version, data) VALUES (%s, %d, %s)
+		ON CONFLICT (name) DO UPDATE SET version = excluded.version, data = excluded.data WHERE r.version < excluded.version
+		RETURNING true`, d.settings.Prefix, d.Bytes(name), log.Version, d.Bytes(string(log.Data)))
+	err = d.queryRow(ctx, conn, statement, &written)
+	return written, err
 }
 
-func (dialect) Bytes(value string) string { return fmt.Sprintf(`E'\\x%x'::bytea`, value) }
-
-func (dialect) Now() string { return "(date_part('epoch', statement_timestamp()) * 1000000)::bigint" }
-
-func (dialect) Advice(err error) string {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == "42501" {
-		return "an administrator can run pgstore's schema.sql, and the grants at its top"
+func (d *dialect) Query(ctx context.Context, conn *sql.Conn, statement string, each func(sqlqueue.Row) error) error {
+	s, err := d.session(ctx, conn)
+	if err != nil {
+		return err
 	}
-	return ""
+	if err := s.query(ctx, conn, statement, each); err != nil {
+		return err
+	}
+	// The driver cancels a statement when ctx ends, and a commit that is
+	// cancelled while it waits for a standby is reported as a success.
+	return ctx.Err()
 }
 
-func (dialect) Classify(err error) sqlqueue.Fault {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		// pgx gives no code to its refusal of a session's encoding or quoting.
-		if strings.Contains(err.Error(), "simple protocol queries must be run with") {
-			return sqlqueue.Permanent
-		}
-		return sqlqueue.Passing
-	}
-	switch pgErr.Code {
-	case "40001", "40P01", "55P03": // serialization failure, deadlock, lock timeout
-		return sqlqueue.Conflict
-	case "23505", "42P07", "42710": // an object that was created meanwhile by hand
-		if pgErr.SchemaName == "pg_catalog" || pgErr.Code != "23505" {
-			return sqlqueue.Conflict
-		}
-	case "42P01", "42883": // no such table or procedure
-		return sqlqueue.Missing
-	case "25006":
-		return sqlqueue.ReadOnly
-	case "28000", "28P01", "42501":
-		return sqlqueue.Denied
-	case "08P01": // PgBouncer has this one code for all that it refuses
-		if strings.Contains(pgErr.Message, "authentication failed") {
-			return sqlqueue.Denied
-		}
-	}
-	for _, class := range []string{"0A", "22", "23", "3D", "3F", "42"} { // of faults in the schema or its place
-		if strings.HasPrefix(pgErr.Code, class) {
-			return sqlqueue.Permanent
-		}
-	}
-	return sqlqueue.Passing
+// queryRow scans the row that a statement returns, if it returns one.
+func (d *dialect) queryRow(ctx context.Context, conn *sql.Conn, statement string, into ...any) error {
+	return d.Query(ctx, conn, statement, func(row sqlqueue.Row) error { return row.Scan(into...) })
 }
+
+func (*dialect) Bytes(value string) string { return fmt.Sprintf(`E'\\x%x'::bytea`, value) }
+
+func (*dialect) Now() string { return "(date_part('epoch', statement_timestamp()) * 1000000)::bigint" }

@@ -21,14 +21,14 @@ const (
 	probe = "probe" // the payload that a listener sends itself
 )
 
-// Listen implements [sqlqueue.Listener]. Its connection is not one of the
-// pool's, so it starves nobody and leaves no session listening.
-func (d dialect) Listen(ctx context.Context, client string, live func(), granted func(sqlqueue.Grant)) error {
+// Listen implements [sqlqueue.Listener]. It opens a connection outside the pool,
+// so the application loses none, and no pooled session is left listening.
+func (d *dialect) Listen(ctx context.Context, client string, live func(), granted func(sqlqueue.Grant)) error {
 	setUp, cancel := context.WithTimeout(ctx, listenTimeout)
 	defer cancel()
-	heard := false
+	probed := false
 	conn, err := d.connect(setUp, func(_ *pgconn.PgConn, n *pgconn.Notification) {
-		heard = heard || n.Payload == probe
+		probed = probed || n.Payload == probe
 		if grant, ok := sqlqueue.ParseGrant(n.Payload); ok {
 			granted(grant)
 		}
@@ -44,7 +44,7 @@ func (d dialect) Listen(ctx context.Context, client string, live func(), granted
 	if err := d.subscribe(setUp, conn, "baton-"+client); err != nil {
 		return err
 	}
-	for !heard {
+	for !probed {
 		if err := conn.WaitForNotification(setUp); err != nil {
 			return fmt.Errorf("wait for a test notification: %w", err)
 		}
@@ -57,7 +57,7 @@ func (d dialect) Listen(ctx context.Context, client string, live func(), granted
 }
 
 // connect opens a connection with the settings of one from the pool.
-func (d dialect) connect(ctx context.Context, notified pgconn.NotificationHandler) (*pgconn.PgConn, error) {
+func (d *dialect) connect(ctx context.Context, notified pgconn.NotificationHandler) (*pgconn.PgConn, error) {
 	pooled, err := d.db.Conn(ctx)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (d dialect) connect(ctx context.Context, notified pgconn.NotificationHandle
 	err = pooled.Raw(func(raw any) error {
 		conn, ok := raw.(*stdlib.Conn)
 		if !ok {
-			return fmt.Errorf("%w: pgx is wrapped in %T", sqlqueue.ErrDeaf, raw)
+			return fmt.Errorf("%w: the connection is a %T, not one of pgx", sqlqueue.ErrNoNotifications, raw)
 		}
 		config = conn.Conn().Config()
 		return nil
@@ -79,7 +79,7 @@ func (d dialect) connect(ctx context.Context, notified pgconn.NotificationHandle
 }
 
 // subscribe listens on the channel, and sends a probe there from the pool.
-func (d dialect) subscribe(ctx context.Context, conn *pgconn.PgConn, channel string) error {
+func (d *dialect) subscribe(ctx context.Context, conn *pgconn.PgConn, channel string) error {
 	// A pooler makes up the process id that it announces. Behind one, LISTEN
 	// would stay on a session that then serves others.
 	pid := conn.ExecParams(ctx, "SELECT pg_backend_pid()", nil, nil, nil, nil).Read()
@@ -87,7 +87,7 @@ func (d dialect) subscribe(ctx context.Context, conn *pgconn.PgConn, channel str
 		return pid.Err
 	}
 	if len(pid.Rows) != 1 || string(pid.Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10) {
-		return fmt.Errorf("%w: it connects through a pooler", sqlqueue.ErrDeaf)
+		return fmt.Errorf("%w: it connects through a pooler", sqlqueue.ErrNoNotifications)
 	}
 	quoted := pgx.Identifier{channel}.Sanitize()
 	if err := conn.Exec(ctx, "LISTEN "+quoted).Close(); err != nil {

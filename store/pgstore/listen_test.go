@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
@@ -33,7 +34,7 @@ func listenerPassesOnGrants(t *testing.T, server *testserver.Postgres) {
 
 	_, err = sqltest.Step(t, driver, seam.Join, sqltest.Claim("job", "WAITER"))
 	sqltest.Must(t, err)
-	sqltest.Eventually(t, "the client listens", probed.Load)
+	await.True(t, "the client listens", probed.Load)
 	conn, err := db.Conn(sqltest.Context(t))
 	sqltest.Must(t, err)
 	sqltest.Must(t, lease.Release(t.Context()))
@@ -58,10 +59,10 @@ func listenerComesBackAndGoesAway(t *testing.T, server *testserver.Postgres) {
 	next := sqltest.Queue(t, site.Client(t), "job")
 
 	var first int64
-	sqltest.Eventually(t, "the client listens", func() bool { first = listener(); return first != 0 })
+	await.True(t, "the client listens", func() bool { first = listener(); return first != 0 })
 	sqltest.Exec(t, admin, "SELECT pg_terminate_backend(pid) "+listeners)
-	sqltest.Eventually(t, "it listens again", func() bool { pid := listener(); return pid != 0 && pid != first })
+	await.True(t, "it listens again", func() bool { pid := listener(); return pid != 0 && pid != first })
 	sqltest.Must(t, lease.Release(t.Context()))
 	next()
-	sqltest.Eventually(t, "it stops, with nobody waiting", func() bool { return listener() == 0 })
+	await.True(t, "it stops, with nobody waiting", func() bool { return listener() == 0 })
 }

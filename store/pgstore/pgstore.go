@@ -12,7 +12,7 @@ import (
 // Option changes a setting of the store.
 type Option func(*sqlsettings.Settings)
 
-// WithPrefix sets what the names of the tables, the sequence and the procedure
+// WithPrefix sets what the names of the tables, the sequence and the routines
 // start with: 1 to 40 of a-z, 0-9 and _. The default is "baton_". Clients
 // exclude each other only under the same prefix, in the same schema.
 func WithPrefix(prefix string) Option {
@@ -20,12 +20,16 @@ func WithPrefix(prefix string) Option {
 }
 
 // New returns a store in the database that db has open with the driver "pgx",
-// of github.com/jackc/pgx/v5/stdlib. The store creates its schema on first use
-// and never closes db.
+// of github.com/jackc/pgx/v5/stdlib. For a pgxpool.Pool, pass
+// stdlib.OpenDBFromPool(pool). The store creates its schema on first use and
+// never closes db.
+//
+// A pool of lib/pq, or of a driver that wraps pgx, works too. Waiters then poll,
+// and the store cannot tell that a wait for a synchronous standby was cancelled.
 //
 // Holding and waiting keep no connection of db. While a client has waiters it
 // listens on one more, which it opens outside the pool with the same settings.
 func New(db *sql.DB, opts ...Option) baton.Store {
 	settings := sqlsettings.New(opts)
-	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{db, settings} })
+	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return &dialect{db: db, settings: settings} })
 }

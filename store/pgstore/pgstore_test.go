@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/testserver"
 	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 	"github.com/baton/baton/store/pgstore"
@@ -35,7 +37,7 @@ func inSchema(t *testing.T, server *testserver.Postgres, params ...string) func(
 }
 
 func TestPostgres(t *testing.T) {
-	cert := sqltest.ServerCert(t)
+	cert := sqltest.ServerCert(t, testserver.NewCert(t))
 	server := testserver.StartPostgres(t, "max_connections=300", "ssl=on", "ssl_cert_file="+cert.CertFile, "ssl_key_file="+cert.KeyFile)
 	newSite := inSchema(t, server)
 	t.Run("Conformance", func(t *testing.T) { sqltest.Conform(t, false, newSite) })
@@ -44,6 +46,11 @@ func TestPostgres(t *testing.T) {
 	t.Run("PgBouncer", func(t *testing.T) { throughPgBouncer(t, server) })
 	t.Run("TLS", func(t *testing.T) {
 		sqltest.TLS(t, strings.Replace(server.Admin.URL(), "=disable", "=verify-full&sslrootcert=", 1), cert)
+		_, driver, err := sqltest.OpenURL(t, strings.Replace(server.NewDatabase(t).URL(), "=disable", "=require", 1), nil)
+		sqltest.Must(t, err)
+		if diagnosis, err := driver.Diagnose(sqltest.Context(t)); !strings.Contains(fmt.Sprint(diagnosis.Risks), "verifies nothing") {
+			t.Errorf("got %+v, %v, want sslmode=require named", diagnosis, err)
+		}
 	})
 	for name, test := range map[string]func(*testing.T, *testserver.Postgres){
 		"URLs":                             func(t *testing.T, s *testserver.Postgres) { sqltest.URLs(t, s.NewDatabase(t)) },
@@ -53,6 +60,11 @@ func TestPostgres(t *testing.T) {
 		"IdleTimeoutEndsNoLease":           idleTimeoutEndsNoLease,
 		"ClockIsReadAfterTheWait":          clockIsReadAfterTheWait,
 		"PublishedSchemaServesALesserRole": publishedSchemaServesALesserRole,
+		"FirstSchemaServesALesserRole":     firstSchemaServesALesserRole,
+		"AdditionsGoBesideTheTables":       additionsGoBesideTheTables,
+		"UnfitServersAreNamed":             unfitServersAreNamed,
+		"OtherDriversWorkByPolling":        otherDriversWorkByPolling,
+		"IdleConnectionsAreClosed":         idleConnectionsAreClosed,
 		"Version1IsReadAndUsed":            version1IsReadAndUsed,
 		"DiagnosisNamesAlteredTables":      diagnosisNamesAlteredTables,
 		"ListenerPassesOnGrants":           listenerPassesOnGrants,
@@ -66,7 +78,7 @@ func TestPostgres(t *testing.T) {
 }
 
 func throughPgBouncer(t *testing.T, server *testserver.Postgres) {
-	bouncer := testserver.StartPgBouncer(t, server, "default_pool_size=2", "max_client_conn=500")
+	bouncer := testserver.StartPgBouncer(t, server, "default_pool_size=2", "max_client_conn=500", "ignore_startup_parameters=search_path,options")
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(bouncer.Process.Log())
@@ -93,6 +105,7 @@ func throughPgBouncer(t *testing.T, server *testserver.Postgres) {
 			t.Errorf("got %+v, %v, want to poll", diagnosis, err)
 		}
 	})
+	t.Run("SearchPathIsUsed", func(t *testing.T) { searchPathIsUsed(t, server, bouncer) })
 	t.Run("WrongPasswordIsDenied", func(t *testing.T) {
 		db := bouncer.Reach(server.Admin)
 		db.Password = "wrong"
@@ -146,11 +159,30 @@ func publishedSchemaServesALesserRole(t *testing.T, server *testserver.Postgres)
 	sqltest.Exec(t, admin, "CREATE ROLE app LOGIN PASSWORD 'app'", "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
 	db.User, db.Password = "app", "app"
 	sqltest.PublishedSchemaServes(t, sqltest.On(db, newStore), func() {
-		schema, err := os.ReadFile("schema.sql")
-		sqltest.Must(t, err)
-		sqltest.Exec(t, admin, string(schema))
-		sqltest.Exec(t, admin, regexp.MustCompile(`GRANT .*;`).FindAllString(string(schema), -1)...)
+		publish(t, admin, "schema.sql", "app")
+		publish(t, admin, "schema_v2.sql", "app")
 	})
+}
+
+// publish runs one of the schema's files, and for a role the grants at its top.
+func publish(t *testing.T, admin *sql.DB, file, role string) {
+	script, err := os.ReadFile(file)
+	sqltest.Must(t, err)
+	sqltest.Exec(t, admin, string(script))
+	for _, grant := range regexp.MustCompile(`GRANT .* TO app;`).FindAllString(string(script), -1) {
+		if role != "" {
+			sqltest.Exec(t, admin, strings.Replace(grant, "TO app", "TO "+role, 1))
+		}
+	}
+}
+
+func firstSchemaServesALesserRole(t *testing.T, server *testserver.Postgres) {
+	db := server.NewDatabase(t)
+	admin := db.Open(t)
+	sqltest.Exec(t, admin, "CREATE ROLE early LOGIN PASSWORD 'early'", "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+	publish(t, admin, "schema.sql", "early")
+	db.User, db.Password = "early", "early"
+	sqltest.FirstSchemaServes(t, sqltest.On(db, newStore), func() { publish(t, admin, "schema_v2.sql", "") })
 }
 
 func version1IsReadAndUsed(t *testing.T, server *testserver.Postgres) {
@@ -159,7 +191,7 @@ func version1IsReadAndUsed(t *testing.T, server *testserver.Postgres) {
 }
 
 func diagnosisNamesAlteredTables(t *testing.T, server *testserver.Postgres) {
-	site := inSchema(t, server)(t)
+	site := sqltest.On(server.NewDatabase(t), newStore)
 	sqltest.Hold(t, site.Client(t).Mutex("job"))
 	sqltest.Exec(t, site.Open(t, nil), "ALTER TABLE baton_claims SET UNLOGGED", "ALTER SEQUENCE baton_tokens CACHE 10")
 	risks := sqltest.Risks(t, site.Store(t, nil))
@@ -181,7 +213,7 @@ func TestPrimaryAndReplica(t *testing.T) {
 	})
 	t.Run("DiagnosisNamesWeakDurability", func(t *testing.T) {
 		store := site.Store(t, nil)
-		sqltest.Eventually(t, "the diagnosis names both", func() bool {
+		await.True(t, "the diagnosis names both", func() bool {
 			risks := strings.Join(sqltest.Risks(t, store), "\n")
 			return strings.Contains(risks, "synchronous_commit is off") && strings.Contains(risks, "asynchronous")
 		})

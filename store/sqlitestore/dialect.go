@@ -22,6 +22,12 @@ import (
 //go:embed schema.sql
 var schema string
 
+//go:embed schema_v2.sql
+var schemaV2 string
+
+// oldestSQLite is the first version with all that the schema uses.
+const oldestSQLite = "3.42"
+
 const needsToWrite = "locking needs to write to the file and to its folder"
 
 type dialect struct {
@@ -29,10 +35,10 @@ type dialect struct {
 	writer   chan struct{} // a client's batches queue here rather than spin on the file's lock
 }
 
-// Check refuses a file that cannot be written. SQLite would open it for
-// reading, and leave a log beside it that nobody can write either.
-func (dialect) Check(_ context.Context, conn *sql.Conn) error {
-	return conn.Raw(func(raw any) error {
+// Check refuses an old library, and a file that cannot be written. SQLite would
+// open that for reading, and leave a log beside it that nobody can write either.
+func (dialect) Check(ctx context.Context, conn *sql.Conn) error {
+	err := conn.Raw(func(raw any) error {
 		if file, ok := raw.(interface{ IsReadOnly(string) (bool, error) }); ok {
 			if readOnly, _ := file.IsReadOnly("main"); readOnly { // "main" always exists
 				return seam.Permanent(errors.New("the file is read-only; " + needsToWrite))
@@ -40,6 +46,14 @@ func (dialect) Check(_ context.Context, conn *sql.Conn) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	var version string
+	if err := conn.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version); err != nil {
+		return err
+	}
+	return sqlqueue.CheckServer("SQLite", version, oldestSQLite)
 }
 
 func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
@@ -57,8 +71,14 @@ func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 			return err
 		}
 	}
+	return d.run(ctx, conn, schema)
+}
+
+func (d dialect) CreateV2(ctx context.Context, conn *sql.Conn) error { return d.run(ctx, conn, schemaV2) }
+
+func (d dialect) run(ctx context.Context, conn *sql.Conn, script string) error {
 	return transact(ctx, conn, toWrite, func(ctx context.Context) error {
-		_, err := conn.ExecContext(ctx, d.settings.SQL(schema))
+		_, err := conn.ExecContext(ctx, d.settings.SQL(script))
 		return err
 	})
 }
@@ -96,9 +116,10 @@ func transact(ctx context.Context, conn *sql.Conn, begin string, f func(context.
 // Lane is always the same, as a file has one writer at a time.
 func (dialect) Lane(string) int { return 0 }
 
-func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps []sqlqueue.Step) (sqlqueue.Outcome, error) {
+func (d dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
+	steps := batch.Steps
 	apply := func(begin string) (sqlqueue.Outcome, error) {
-		tx := transaction{conn: conn, settings: d.settings, client: client, statements: map[string]*sql.Stmt{}}
+		tx := transaction{conn: conn, settings: d.settings, client: batch.Client, statements: map[string]*sql.Stmt{}}
 		err := transact(ctx, conn, begin, func(ctx context.Context) error { return tx.apply(ctx, steps) })
 		return tx.outcome, err
 	}
@@ -117,8 +138,19 @@ func (d dialect) Apply(ctx context.Context, conn *sql.Conn, client string, steps
 	}
 }
 
-func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error) {
-	return conn.QueryContext(ctx, statement)
+func (d dialect) WriteRuns(ctx context.Context, conn *sql.Conn, name string, log seam.RunLog) (written bool, err error) {
+	statement := d.settings.SQL(`INSERT INTO baton_runs (name, version, data) VALUES (?, ?, coalesce(?, x''))
+		ON CONFLICT (name) DO UPDATE SET version = excluded.version, data = excluded.data WHERE version < excluded.version
+		RETURNING 1`)
+	err = transact(ctx, conn, toWrite, func(ctx context.Context) error {
+		return sqlqueue.Query(ctx, conn, statement, func(row sqlqueue.Row) error { return row.Scan(&written) },
+			[]byte(name), log.Version, log.Data)
+	})
+	return written, err
+}
+
+func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string, each func(sqlqueue.Row) error) error {
+	return sqlqueue.Query(ctx, conn, statement, each)
 }
 
 func (dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
@@ -158,32 +190,5 @@ func (dialect) Classify(err error) sqlqueue.Fault {
 		sqlite3.SQLITE_PERM, sqlite3.SQLITE_CONSTRAINT:
 		return sqlqueue.Permanent
 	}
-	return sqlqueue.Passing
-}
-
-func (dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, error) {
-	const full = 2
-	var version, journal string
-	var synchronous int
-	err := conn.QueryRowContext(ctx, "SELECT sqlite_version(), journal_mode, synchronous FROM pragma_journal_mode, pragma_synchronous").
-		Scan(&version, &journal, &synchronous)
-	if err != nil {
-		return seam.Diagnosis{}, err
-	}
-	diagnosis := seam.Diagnosis{Server: "SQLite " + version, Clock: time.Now()}
-	if synchronous < full {
-		diagnosis.Risks = append(diagnosis.Risks, seam.Risk{
-			Problem:  "synchronous is below FULL, so a power cut can lose tokens and marks",
-			Fix:      "open the file with _pragma=synchronous(FULL)",
-			Promises: []string{"P5"},
-		})
-	}
-	if journal != "wal" {
-		diagnosis.Risks = append(diagnosis.Risks, seam.Risk{
-			Problem:  "journal_mode is " + journal + ", so a long read of the file holds up renewals and grants",
-			Fix:      "run PRAGMA journal_mode = WAL on the file",
-			Promises: []string{"P2"},
-		})
-	}
-	return diagnosis, nil
+	return sqlqueue.Transient
 }

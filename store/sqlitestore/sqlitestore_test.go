@@ -42,8 +42,9 @@ func newSite(t *testing.T) sqltest.Site {
 			}
 			return open(t, path+"?_pragma=busy_timeout(30000)")
 		},
-		New:   func(db *sql.DB) baton.Store { return sqlitestore.New(db) },
-		Bytes: "x'%x'",
+		New:      func(db *sql.DB) baton.Store { return sqlitestore.New(db) },
+		Bytes:    "x'%x'",
+		SetToken: "UPDATE baton_meta SET token = %d",
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
-// transaction applies a batch of steps to the file. It
-// does what the routine in a server's schema does.
+// transaction applies a batch of steps to the file. It does what the routines
+// in a server's schema do.
 type transaction struct {
 	conn     *sql.Conn
 	settings sqlsettings.Settings
@@ -51,6 +51,7 @@ func (tx *transaction) apply(ctx context.Context, steps []sqlqueue.Step) error {
 	}
 	stored := tx.token
 	tx.now = time.Now().UnixMicro()
+	tx.outcome.WaitTTL = true
 	for _, step := range steps {
 		tx.outcome.Answers = append(tx.outcome.Answers, tx.step(ctx, step))
 	}
@@ -64,7 +65,7 @@ func (tx *transaction) step(ctx context.Context, s sqlqueue.Step) sqlqueue.Answe
 	name := []byte(s.Name)
 	var own claim
 	var expires int64
-	found := tx.row(ctx, "SELECT place, token, held, expires FROM baton_claims WHERE id = ? AND +name = ?",
+	found := tx.row(ctx, "SELECT place, token, held IS TRUE, expires FROM baton_claims WHERE id = ? AND +name = ?",
 		[]any{s.ID, name}, &own.place, &own.token, &own.held, &expires)
 	live := found && expires > tx.now
 	if found && (!live || s.Op == sqlqueue.Leave) {
@@ -74,29 +75,38 @@ func (tx *transaction) step(ctx context.Context, s sqlqueue.Step) sqlqueue.Answe
 	case !live && (s.Op == sqlqueue.Join || s.Op == sqlqueue.Try):
 		return tx.join(ctx, s)
 	case !live:
-		tx.settle(ctx, name)
+		tx.grant(ctx, name)
 		return sqlqueue.Answer{State: sqlqueue.Gone}
 	case s.Op == sqlqueue.Leave:
-		tx.settle(ctx, name)
+		tx.grant(ctx, name)
 		return sqlqueue.Answer{State: sqlqueue.Left}
 	case s.Op == sqlqueue.Mark && own.held:
 		return tx.mark(ctx, s)
 	case s.Op == sqlqueue.Mark:
 		return sqlqueue.Answer{State: sqlqueue.Gone}
-	case s.Op != sqlqueue.Poll:
-		tx.exec(ctx, "UPDATE baton_claims SET expires = max(expires, ?), waker = iif(held, NULL, waker) WHERE id = ?", tx.now+s.TTL, s.ID)
 	}
 	var q queue
 	if !own.held {
-		q = tx.settle(ctx, name)
+		q = tx.grant(ctx, name)
 		own.held = own.place <= q.last
 	}
-	return tx.standing(ctx, name, own, q)
+	if s.Op != sqlqueue.Poll {
+		tx.exec(ctx, "UPDATE baton_claims SET expires = max(expires, ?), waker = iif(held, NULL, waker) WHERE id = ?", tx.expiry(s, own), s.ID)
+	}
+	return tx.answer(ctx, name, own, q)
+}
+
+// expiry returns when a claim that the step joins or renews is to expire.
+func (tx *transaction) expiry(s sqlqueue.Step, own claim) int64 {
+	if own.held {
+		return tx.now + s.TTL
+	}
+	return tx.now + min(s.TTL, seam.MaxWaitTTL.Microseconds())
 }
 
 func (tx *transaction) join(ctx context.Context, s sqlqueue.Step) sqlqueue.Answer {
 	name := []byte(s.Name)
-	q := tx.settle(ctx, name)
+	q := tx.grant(ctx, name)
 	own := claim{place: 1, held: q.admission.Admit(seam.Mode{Shared: s.Shared, Weight: s.Weight, Limit: s.Limit})}
 	if !own.held && s.Op == sqlqueue.Try {
 		return sqlqueue.Answer{State: sqlqueue.Busy}
@@ -112,23 +122,24 @@ func (tx *transaction) join(ctx context.Context, s sqlqueue.Step) sqlqueue.Answe
 			return sqlqueue.Answer{State: sqlqueue.Full}
 		}
 	}
-	tx.token++
+	// Following the clock keeps tokens rising after an old copy of the file is restored.
+	tx.token = max(tx.token+1, tx.now)
 	own.token = tx.token
 	tx.exec(ctx, `INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
 		VALUES (?, ?, ?, coalesce(?, x''), ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		name, own.place, s.ID, []byte(s.Owner), s.Shared, s.Weight, s.Limit, s.Tick, own.token, own.held, tx.now, tx.now+s.TTL,
+		name, own.place, s.ID, []byte(s.Owner), s.Shared, s.Weight, s.Limit, s.Tick, own.token, own.held, tx.now, tx.expiry(s, own),
 		sql.NullString{String: tx.client, Valid: !own.held})
-	return tx.standing(ctx, name, own, q)
+	return tx.answer(ctx, name, own, q)
 }
 
-// settle walks a queue from its head, dropping expired claims and granting
+// grant walks a queue from its head, dropping expired claims and granting
 // those that hold. It stops at the first that bars the rest.
-func (tx *transaction) settle(ctx context.Context, name []byte) (q queue) {
+func (tx *transaction) grant(ctx context.Context, name []byte) (q queue) {
 	for place := int64(0); ; {
 		var mode seam.Mode
 		var grant sqlqueue.Grant
 		var held, live, mine bool
-		if !tx.row(ctx, `SELECT place, id, token, shared, weight, permits, held, expires > ?, waker IS ?
+		if !tx.row(ctx, `SELECT place, id, token, shared IS TRUE, weight, permits, held IS TRUE, expires > ?, waker IS ?
 			FROM baton_claims WHERE name = ? AND place > ? ORDER BY place LIMIT 1`, []any{tx.now, tx.client, name, place},
 			&place, &grant.ID, &grant.Token, &mode.Shared, &mode.Weight, &mode.Limit, &held, &live, &mine) {
 			return q
@@ -156,8 +167,8 @@ func (tx *transaction) settle(ctx context.Context, name []byte) (q queue) {
 	}
 }
 
-// standing answers for a live claim.
-func (tx *transaction) standing(ctx context.Context, name []byte, own claim, q queue) sqlqueue.Answer {
+// answer says where a live claim stands.
+func (tx *transaction) answer(ctx context.Context, name []byte, own claim, q queue) sqlqueue.Answer {
 	if own.held {
 		return sqlqueue.Answer{State: sqlqueue.Held, Token: own.token}
 	}

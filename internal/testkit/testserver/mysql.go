@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"syscall"
 )
 
 // MySQL is a running MariaDB or MySQL server.
@@ -66,6 +68,20 @@ func StartMySQL(t T, settings ...string) *MySQL {
 func (m *MySQL) NewDatabase(t T) Database {
 	t.Helper()
 	return m.Admin.sibling(t)
+}
+
+// Reconfigure shuts the server down cleanly, and starts it with further settings.
+func (m *MySQL) Reconfigure(settings ...string) {
+	m.Process.t.Helper()
+	_ = syscall.Kill(m.Process.pid, syscall.SIGTERM) // it may have ended already
+	<-m.Process.exited
+	// The accounts exist by now, and a read-only engine could not write them.
+	args := slices.DeleteFunc(m.Process.spec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--init-file=") })
+	for _, setting := range settings {
+		args = append(args, "--"+setting)
+	}
+	m.Process.spec.Args = args
+	m.Process.Restart()
 }
 
 // writeMySQLAccounts writes the statements that the server runs at each start.

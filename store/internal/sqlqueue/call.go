@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
@@ -17,8 +18,8 @@ import (
 type Fault uint8
 
 const (
-	// Passing is any error that may go away, such as a broken connection.
-	Passing Fault = iota
+	// Transient is any error that may go away, such as a broken connection.
+	Transient Fault = iota
 	// Conflict says that the transaction met another and was rolled back.
 	Conflict
 	// Missing says that a table or routine does not exist.
@@ -32,30 +33,20 @@ const (
 	Permanent
 )
 
-var errIncomplete = errors.New("the schema is incomplete")
-
-// CheckVersion refuses a schema that is of a later release. Version 0 says
-// that the schema is incomplete.
-func CheckVersion(version int64) error {
-	switch {
-	case version < 1:
-		return errIncomplete
-	case version > Version:
-		return seam.Permanent(fmt.Errorf("the schema has version %d and this release knows %d; upgrade Baton", version, Version))
-	}
-	return nil
-}
-
 // Discard closes a connection rather than return it to its pool.
 func Discard(conn *sql.Conn) {
 	_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
 }
 
-func (d *driver) fault(err error) Fault {
-	if errors.Is(err, errIncomplete) {
-		return Missing
+// is reports whether err is one of the kinds of fault.
+func (d *driver) is(err error, faults ...Fault) bool {
+	switch {
+	case err == nil:
+		return false
+	case errors.Is(err, errIncomplete):
+		return slices.Contains(faults, Missing)
 	}
-	return d.dialect.Classify(err)
+	return slices.Contains(faults, d.dialect.Classify(err))
 }
 
 // call runs f, which must be safe to repeat, once the schema is there.
@@ -67,7 +58,7 @@ func (d *driver) call(ctx context.Context, f func(*sql.Conn) error) error {
 			}
 		}
 		err := f(conn)
-		if err != nil && d.fault(err) == Missing {
+		if d.is(err, Missing) {
 			if err = d.create(ctx, conn); err == nil {
 				err = f(conn)
 			}
@@ -83,10 +74,11 @@ func (d *driver) retry(ctx context.Context, f func(*sql.Conn) error) error {
 		if err == nil {
 			return nil
 		}
-		// The pause grows slowly, lest newcomers starve those who have waited.
-		// It does grow, lest a crowd take the processor from the one it waits for.
+		// The pause grows, so that a crowd leaves the processor to the transaction
+		// that it waits for. It grows slowly, so that newcomers do not starve
+		// those who have waited.
 		pause := min(250*time.Microsecond+time.Since(start)/8, 100*time.Millisecond)
-		if d.fault(err) != Conflict || !sleep(ctx, pause/2+rand.N(pause)) {
+		if !d.is(err, Conflict) || !sleep(ctx, pause/2+rand.N(pause)) {
 			return d.explain(err)
 		}
 	}
@@ -98,89 +90,47 @@ func (d *driver) attempt(ctx context.Context, f func(*sql.Conn) error) error {
 		return err
 	}
 	defer conn.Close()
-	if err = f(conn); err != nil && d.fault(err) == ReadOnly {
+	if err = f(conn); d.is(err, ReadOnly) {
 		Discard(conn)
 	}
 	return err
 }
 
-// explain gives an error its remedy, its class and its place.
+// explain adds the remedy and the store's location to an error, and marks it if
+// trying again will not cure it.
 func (d *driver) explain(err error) error {
 	if advice := d.dialect.Advice(err); advice != "" {
 		err = fmt.Errorf("%w; %s", err, advice)
 	}
-	switch d.fault(err) {
-	case ReadOnly:
+	switch {
+	case d.is(err, ReadOnly):
 		err = fmt.Errorf("the server is read-only; connect to the primary: %w", err)
-	case Denied:
+	case d.is(err, Denied):
 		err = seam.Denied(err)
-	case Missing, Permanent:
+	case d.is(err, Missing, Permanent):
 		err = seam.Permanent(err)
 	}
-	if d.settings.Location != "" {
-		err = fmt.Errorf("%s: %w", d.settings.Location, err)
-	}
-	return err
+	return d.locate(err)
 }
 
-// setUp checks the schema on first use, and creates it if there is none. It
-// takes no lock, so that a stuck connection holds up no other.
-func (d *driver) setUp(ctx context.Context, conn *sql.Conn) error {
-	if err := d.dialect.Check(ctx, conn); err != nil {
+func (d *driver) locate(err error) error {
+	if d.settings.Location == "" {
 		return err
 	}
-	err := d.checkVersion(ctx, conn)
-	if err != nil && d.fault(err) == Missing {
-		// A role that may not create the schema can find that another just has.
-		if err = d.create(ctx, conn); err != nil && d.checkVersion(ctx, conn) == nil {
-			err = nil
-		}
-	}
-	// A command may end before a sweep in the background does.
-	if err == nil && !d.ready.Swap(true) && d.sweep(ctx, conn) {
-		d.swept.Store(0) // the rest is due
-	}
-	return err
+	return fmt.Errorf("%s: %w", d.settings.Location, err)
 }
 
-func (d *driver) checkVersion(ctx context.Context, conn *sql.Conn) error {
-	var version sql.NullInt64
-	err := d.query(ctx, conn, "SELECT max(version) FROM baton_meta", func(rows *sql.Rows) error {
-		return rows.Scan(&version)
-	})
-	if err != nil {
-		return err
-	}
-	return CheckVersion(version.Int64)
-}
-
-func (d *driver) create(ctx context.Context, conn *sql.Conn) error {
-	// What is missing may be what a later release removed.
-	if err := d.checkVersion(ctx, conn); err != nil && d.fault(err) != Missing {
-		return err
-	}
-	if err := d.dialect.Create(ctx, conn); err != nil {
-		return fmt.Errorf("create the tables %s*: %w", d.settings.Prefix, err)
-	}
-	return d.checkVersion(ctx, conn)
-}
-
-// query calls scan on each row of a statement whose only values are literals.
-func (d *driver) query(ctx context.Context, conn *sql.Conn, statement string, scan func(*sql.Rows) error) error {
+// query runs a statement whose only values are literals, and calls scan on each row.
+func (d *driver) query(ctx context.Context, conn *sql.Conn, statement string, scan func(Row) error) error {
 	ctx, stop := withGrace(ctx)
 	defer stop()
-	rows, err := d.dialect.Query(ctx, conn, d.settings.SQL(statement))
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := scan(rows); err != nil {
+	return d.dialect.Query(ctx, conn, d.settings.SQL(statement), func(row Row) error {
+		if err := scan(row); err != nil {
 			// Scan also fails if ctx has just ended.
 			return cmp.Or(ctx.Err(), seam.Permanent(fmt.Errorf("a row is malformed: %w", err)))
 		}
-	}
-	return rows.Err()
+		return nil
+	})
 }
 
 // withGrace returns a context for a statement that ends a second after ctx. To

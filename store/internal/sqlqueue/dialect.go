@@ -1,12 +1,17 @@
 // Package sqlqueue is the driver of the stores that keep claims in SQL tables.
 //
 // The stores have the same tables and take the same steps. A [Dialect] applies
-// a batch of steps in one transaction; this package does the rest: batching,
-// retries, first use, reads, sweeping, and finding the grants that other
-// clients make.
+// a batch of steps in one transaction. This package does the rest: it batches
+// and retries, creates the schema on first use, reads, sweeps expired claims,
+// and finds the grants that other clients make.
 //
 // A claim draws its token when it joins, while its name is locked. Claims are
 // granted in the order in which they joined, so tokens rise with grants.
+//
+// Each store's schema has two files. schema.sql is that of Baton's first
+// release, whose clients may be using the same tables. schema_v2.sql adds the
+// table of run logs and the _v2 routines. A role that can use only the first
+// file's objects still takes locks, through the _v1 routines.
 package sqlqueue
 
 import (
@@ -19,36 +24,43 @@ import (
 )
 
 const (
-	// Version is the version of the schemas that this release reads and writes.
+	// Version is the version in baton_meta that this release reads and writes.
+	// schema_v2.sql does not raise it, because that would lock out older clients.
 	Version = 1
 
-	// MaxQueue is the most claims that a name takes. The routines in the
-	// servers' schemas have it too.
+	// MaxQueue is the most claims that a name takes. The servers' routines
+	// repeat this number.
 	MaxQueue = 10_000
 
 	// Near is how many claims at the head of a queue a waiter looks at. The
-	// routines have it too.
+	// servers' routines repeat this number.
 	Near = 16
 )
 
 // Dialect is what differs between databases.
 type Dialect interface {
-	// Check refuses a connection on which locking cannot work. It precedes the
-	// first statement.
+	// Check refuses a server or a session on which locking cannot work. It is
+	// called before the first step or read.
 	Check(ctx context.Context, conn *sql.Conn) error
 
-	// Create makes whatever is missing of the schema. Many may call it at once.
+	// Create makes whatever is missing of schema.sql, and CreateV2 of
+	// schema_v2.sql. Many clients may call them at once.
 	Create(ctx context.Context, conn *sql.Conn) error
+	CreateV2(ctx context.Context, conn *sql.Conn) error
 
 	// Lane returns 0 or 1. The names of one lane are batched together, and the
-	// database should be able to take a batch of each at once.
+	// database should be able to apply a batch of each lane at the same time.
 	Lane(name string) int
 
-	// Apply takes the steps in order, in one transaction, for the client.
-	Apply(ctx context.Context, conn *sql.Conn, client string, steps []Step) (Outcome, error)
+	// Apply takes the steps of a batch in order, in one transaction.
+	Apply(ctx context.Context, conn *sql.Conn, batch Batch) (Outcome, error)
 
-	// Query runs a statement that has no parameters, and sees only what is committed.
-	Query(ctx context.Context, conn *sql.Conn, statement string) (*sql.Rows, error)
+	// WriteRuns is [seam.Driver.WriteRuns].
+	WriteRuns(ctx context.Context, conn *sql.Conn, name string, log seam.RunLog) (bool, error)
+
+	// Query runs a statement that has no parameters, and calls each for every
+	// row that it returns. The statement sees only what is committed.
+	Query(ctx context.Context, conn *sql.Conn, statement string, each func(Row) error) error
 
 	// Bytes returns the literal for a binary string.
 	Bytes(value string) string
@@ -70,8 +82,31 @@ type Dialect interface {
 type Listener interface {
 	// Listen passes on the grants that others make to the client, and calls
 	// live once they are sure to arrive. It returns when ctx ends or they no
-	// longer arrive; if they never will, it returns [ErrDeaf].
+	// longer arrive. If they never will, it returns [ErrNoNotifications].
 	Listen(ctx context.Context, client string, live func(), granted func(Grant)) error
+}
+
+// Row is one row of a query's result.
+type Row interface {
+	Scan(into ...any) error
+}
+
+// Query is [Dialect.Query] by way of database/sql.
+func Query(ctx context.Context, conn *sql.Conn, statement string, each func(Row) error, args ...any) error {
+	rows, err := conn.QueryContext(ctx, statement, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	return rows.Close() // some drivers learn only here that the commit failed
 }
 
 // A prefix of this form needs no quotes, and means the same on every server.
@@ -84,7 +119,7 @@ func NewStore(db *sql.DB, settings sqlsettings.Settings, dialect func() Dialect)
 		case db == nil:
 			return nil, seam.Invalidf("the *sql.DB is nil")
 		case !prefixForm.MatchString(settings.Prefix):
-			return nil, seam.Invalidf("the table prefix %q must be 1 to 40 of a-z, 0-9 and _, and not start with a digit", settings.Prefix)
+			return nil, seam.Invalidf("the table prefix %.60q must be 1 to 40 of a-z, 0-9 and _, and not start with a digit", settings.Prefix)
 		}
 		return newDriver(db, settings, dialect(), env), nil
 	})

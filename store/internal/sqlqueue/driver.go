@@ -15,10 +15,7 @@ import (
 	"github.com/baton/baton/store/internal/batch"
 )
 
-const (
-	batchSize   = 128 // the most that the routines take
-	pingTimeout = 8 * time.Second
-)
+const pingTimeout = 8 * time.Second
 
 type driver struct {
 	db       *sql.DB
@@ -31,17 +28,35 @@ type driver struct {
 	ready    atomic.Bool  // the schema has been checked
 	swept    atomic.Int64 // when the last sweep began, in Unix seconds
 
+	// retryV2At is when to try the _v2 routines again. It is nil unless this
+	// role has been found unable to use them.
+	retryV2At atomic.Pointer[time.Time]
+
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
 	mu     sync.Mutex // orders the start of a goroutine with Close
 	wg     sync.WaitGroup
 }
 
+// claimState is the driver's [seam.Claim.Data].
+type claimState struct {
+	token atomic.Int64 // 0 unless the last answer said that the claim holds
+}
+
+func stateOf(claim *seam.Claim) *claimState { return claim.Data.(*claimState) }
+
+func (c *claimState) note(a Answer) {
+	if a.State != Held {
+		a.Token = 0
+	}
+	c.token.Store(a.Token)
+}
+
 func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env seam.Env) *driver {
 	d := &driver{db: db, settings: settings, dialect: dialect, env: env, client: rand.Text()}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	for i := range d.lanes {
-		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: batchSize, MaxInFlight: 3, Stall: 50 * time.Millisecond})
+		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond})
 	}
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
 	return d
@@ -67,6 +82,9 @@ func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 	encoded := make([]Step, len(steps))
 	for i, s := range steps {
 		encoded[i] = newStep(ops[s.Op], s.Claim)
+		if s.Op == seam.Renew {
+			encoded[i].Token = stateOf(s.Claim).token.Load()
+		}
 		encoded[i].contended = d.waiters.waitFor(s.Claim.Name)
 	}
 	outcome, err := d.apply(ctx, encoded...)
@@ -75,8 +93,9 @@ func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 		return
 	}
 	for i, s := range steps {
+		stateOf(s.Claim).note(outcome.Answers[i])
 		d.waiters.answered(s.Claim.ID, outcome.Answers[i])
-		s.Done(outcome.Answers[i].result(s))
+		s.Done(outcome.Answers[i].result(s, outcome.WaitTTL))
 	}
 	d.sweepIfDue()
 }
@@ -92,7 +111,7 @@ func (d *driver) apply(ctx context.Context, steps ...Step) (outcome Outcome, err
 func (d *driver) applyOn(ctx context.Context, conn *sql.Conn, steps []Step) (Outcome, error) {
 	ctx, stop := withGrace(ctx)
 	defer stop()
-	outcome, err := d.dialect.Apply(ctx, conn, d.client, steps)
+	outcome, err := d.applyWithEitherSchema(ctx, conn, steps)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -122,17 +141,6 @@ func (d *driver) Mark(ctx context.Context, claim *seam.Claim) (seam.MarkResult, 
 	return seam.NotHeld, nil
 }
 
-func (d *driver) Forget(ctx context.Context, name string) error {
-	return d.call(ctx, func(conn *sql.Conn) error {
-		// A step refuses a newer schema, and a replica that would let this user write.
-		if _, err := d.applyOn(ctx, conn, []Step{{Op: Poll, Name: Text(name), ID: d.client}}); err != nil {
-			return err
-		}
-		_, err := conn.ExecContext(ctx, d.settings.SQL("DELETE FROM baton_marks WHERE name = ")+d.dialect.Bytes(name))
-		return err
-	})
-}
-
 var idForm = regexp.MustCompile(`^[[:graph:]]{1,64}$`)
 
 func (d *driver) Evict(ctx context.Context, name, id string) (bool, error) {
@@ -157,10 +165,11 @@ func (d *driver) Diagnose(ctx context.Context) (diagnosis seam.Diagnosis, err er
 		if diagnosis, err = d.dialect.Diagnose(ctx, conn); err != nil {
 			return fmt.Errorf("read the settings: %w", err)
 		}
+		d.diagnoseV2(ctx, conn, &diagnosis)
 		return nil
 	})
 	if err == nil {
-		diagnosis.Polls = !d.hears(ctx)
+		diagnosis.Polls = !d.canListen(ctx)
 	}
 	return diagnosis, err
 }

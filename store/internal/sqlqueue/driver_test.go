@@ -14,6 +14,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/sqlsettings"
 )
 
 // idleConn is a connection, and the source of more, that takes no statement.
@@ -38,7 +39,8 @@ func (d *slowDialect) Lane(name string) int {
 	return 0
 }
 
-func (d *slowDialect) Apply(_ context.Context, _ *sql.Conn, _ string, steps []Step) (outcome Outcome, _ error) {
+func (d *slowDialect) Apply(_ context.Context, _ *sql.Conn, batch Batch) (outcome Outcome, _ error) {
+	steps := batch.Steps
 	d.turn <- struct{}{}
 	time.Sleep(time.Duration(len(steps)) * time.Millisecond)
 	<-d.turn
@@ -52,15 +54,16 @@ func (d *slowDialect) Apply(_ context.Context, _ *sql.Conn, _ string, steps []St
 	return outcome, nil
 }
 
-func (*slowDialect) Query(context.Context, *sql.Conn, string) (*sql.Rows, error) {
-	return nil, errors.ErrUnsupported
+func (*slowDialect) Query(context.Context, *sql.Conn, string, func(Row) error) error {
+	return errors.ErrUnsupported
 }
 func (*slowDialect) Now() string          { return "" }
-func (*slowDialect) Classify(error) Fault { return Passing }
+func (*slowDialect) Classify(error) Fault { return Transient }
 func (*slowDialect) Advice(error) string  { return "" }
 
-// The core repeats a slow step once a later one of its line is answered. If the
-// other lane counted, the repeats would ask more of the server than it has.
+// The engine repeats a slow step once a later step in the same backlog is
+// answered. If the two lanes counted as one backlog, the repeats would overload
+// the server.
 func TestLanesDoNotSnowballABacklog(t *testing.T) {
 	const leases, ttl = 4500, 15 * time.Second // renewals take nine tenths of the server
 	for _, every := range []int{3, leases} {
@@ -68,7 +71,7 @@ func TestLanesDoNotSnowballABacklog(t *testing.T) {
 			db, dialect := sql.OpenDB(idleConn{}), &slowDialect{every: every, turn: make(chan struct{}, 1)}
 			defer db.Close()
 			client, err := baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
-				d := newDriver(db, Settings{}, dialect, env)
+				d := newDriver(db, sqlsettings.Settings{}, dialect, env)
 				d.ready.Store(true)
 				return d, nil
 			}), baton.WithTTL(ttl))

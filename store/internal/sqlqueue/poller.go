@@ -11,12 +11,12 @@ import (
 
 const (
 	pollTimeout = time.Second
-	relisten    = time.Second     // the pause after a listener fails
-	linger      = 2 * time.Second // how long a listener outlasts the last waiter
+	relistenPause = time.Second     // the pause after a listener fails
+	listenerLinger      = 2 * time.Second // how long a listener outlasts the last waiter
 )
 
-// ErrDeaf says that a [Listener] can connect but hears nothing.
-var ErrDeaf = errors.New("notifications do not reach this client")
+// ErrNoNotifications says that a [Listener] will never receive a grant.
+var ErrNoNotifications = errors.New("notifications do not reach this client")
 
 // watch finds the grants that other clients make to this one, for as long as
 // it has waiters.
@@ -36,7 +36,7 @@ func (d *driver) watch(ctx context.Context) {
 		recheck := make(chan struct{}, 1)
 		if listener != nil {
 			wg.Go(func() {
-				if errors.Is(d.listen(listenCtx, listener, recheck), ErrDeaf) {
+				if errors.Is(d.listen(listenCtx, listener, recheck), ErrNoNotifications) {
 					listener = nil
 				}
 			})
@@ -49,16 +49,16 @@ func (d *driver) watch(ctx context.Context) {
 
 // pollWhileWaiting returns once nobody has waited for a while.
 func (d *driver) pollWhileWaiting(ctx context.Context, recheck <-chan struct{}) {
-	timer := time.NewTimer(linger)
+	timer := time.NewTimer(listenerLinger)
 	defer timer.Stop()
-	var rest time.Duration // the least pause, after a poll that was slow
+	var minPause time.Duration // positive after a poll that was slow
 	for last := time.Now(); ; {
 		plan := d.waiters.plan()
 		idle := plan.pause == 0
 		if idle {
-			timer.Reset(linger)
+			timer.Reset(listenerLinger)
 		} else {
-			timer.Reset(max(plan.pause, rest) - time.Since(last))
+			timer.Reset(max(plan.pause, minPause) - time.Since(last))
 		}
 		select {
 		case <-ctx.Done():
@@ -78,20 +78,20 @@ func (d *driver) pollWhileWaiting(ctx context.Context, recheck <-chan struct{}) 
 			continue
 		}
 		start := time.Now()
-		// The waiters' own steps report a store that fails.
+		// If the store is failing, the waiters' own steps will report it.
 		if err := d.poll(ctx, plan.name); err != nil {
 			d.env.Log.Debug("a poll for grants failed", "error", err)
 			sleep(ctx, farPoll)
 		}
 		// Where polls are slow, a crowd of pollers would starve the holder.
 		last = time.Now()
-		rest = min(8*(last.Sub(start)-fastestPoll), backupPoll)
+		minPause = min(8*(last.Sub(start)-fastestPoll), backupPoll)
 	}
 }
 
 // poll reads the client's grants, and how far the queue of name has advanced.
-// A claim's row names its client from joining to its first renewal as a holder,
-// and only if it had to wait, so the read is short.
+// The read is short: a row has the client in its column waker only if the claim
+// had to wait, and only until its first renewal as a holder.
 func (d *driver) poll(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
@@ -103,9 +103,9 @@ func (d *driver) poll(ctx context.Context, name string) error {
 	var found []Grant
 	err := d.retry(ctx, func(conn *sql.Conn) error {
 		found = nil
-		return d.query(ctx, conn, statement, func(rows *sql.Rows) error {
+		return d.query(ctx, conn, statement, func(row Row) error {
 			found = append(found, Grant{})
-			return rows.Scan(&found[len(found)-1].ID, &found[len(found)-1].Token)
+			return row.Scan(&found[len(found)-1].ID, &found[len(found)-1].Token)
 		})
 	})
 	if err != nil {
@@ -121,34 +121,34 @@ func (d *driver) poll(ctx context.Context, name string) error {
 	return nil
 }
 
-// listen keeps a listener up until ctx ends or it proves deaf.
+// listen keeps a listener up until ctx ends or notifications prove not to arrive.
 func (d *driver) listen(ctx context.Context, listener Listener, recheck chan<- struct{}) error {
 	live := func() {
-		d.waiters.setListened(true)
+		d.waiters.setListening(true)
 		select {
-		case recheck <- struct{}{}: // for what was granted before now
+		case recheck <- struct{}{}: // a poll finds what was granted before the listener was live
 		default:
 		}
 	}
 	for {
 		err := listener.Listen(ctx, d.client, live, d.granted)
-		d.waiters.setListened(false)
+		d.waiters.setListening(false)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		d.env.Log.Debug("waiters poll for their grants", "reason", err)
-		if errors.Is(err, ErrDeaf) || !sleep(ctx, relisten) {
+		if errors.Is(err, ErrNoNotifications) || !sleep(ctx, relistenPause) {
 			return err
 		}
 	}
 }
 
-// hears reports whether a listener works.
-func (d *driver) hears(ctx context.Context) (live bool) {
+// canListen reports whether notifications reach this client.
+func (d *driver) canListen(ctx context.Context) (live bool) {
 	if listener, ok := d.dialect.(Listener); ok {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		_ = listener.Listen(ctx, d.client, func() { live = true; stop() }, func(Grant) {}) // live tells
+		_ = listener.Listen(ctx, d.client, func() { live = true; stop() }, func(Grant) {}) // only whether it went live matters
 	}
 	return live
 }

@@ -25,7 +25,7 @@ func (d *driver) sweepIfDue() {
 		// The connection goes back between pages, as renewals may need it.
 		for more := true; more; {
 			more = false
-			_ = d.attempt(ctx, func(conn *sql.Conn) error { // the next sweep makes up for it
+			_ = d.attempt(ctx, func(conn *sql.Conn) error { // after an error, the next sweep does the work
 				more = d.sweep(ctx, conn)
 				return nil
 			})
@@ -38,11 +38,13 @@ func (d *driver) sweepIfDue() {
 func (d *driver) sweep(ctx context.Context, conn *sql.Conn) (more bool) {
 	d.swept.Store(time.Now().Unix())
 	var steps []Step
-	statement := fmt.Sprintf("SELECT name, id FROM baton_claims WHERE expires <= %s LIMIT %d", d.dialect.Now(), batchSize)
-	err := d.query(ctx, conn, statement, func(rows *sql.Rows) error {
-		// A Poll drops its claim if, with the name locked, it has expired.
-		steps = append(steps, Step{Op: Poll})
-		return rows.Scan(&steps[len(steps)-1].Name, &steps[len(steps)-1].ID)
+	statement := fmt.Sprintf("SELECT name, id FROM baton_claims WHERE expires <= %s LIMIT %d", d.dialect.Now(), MaxBatch)
+	err := d.query(ctx, conn, statement, func(row Row) error {
+		// A Poll locks the name, and drops the claim if it has still not been renewed.
+		var name, id []byte
+		err := row.Scan(&name, &id)
+		steps = append(steps, Step{Op: Poll, Name: Text(name), ID: string(id)})
+		return err
 	})
 	if err == nil && len(steps) > 0 {
 		_, err = d.applyOn(ctx, conn, steps)
@@ -50,5 +52,5 @@ func (d *driver) sweep(ctx context.Context, conn *sql.Conn) (more bool) {
 	if err != nil {
 		d.env.Log.Debug("expired claims were not swept", "error", err)
 	}
-	return err == nil && len(steps) == batchSize
+	return err == nil && len(steps) == MaxBatch
 }

@@ -23,19 +23,19 @@ type waiter struct {
 	place int64 // 0 until the Join is answered
 }
 
-// line is the part of a name's queue that is this client's.
-type line struct {
+// localQueue is the part of a name's queue that is this client's.
+type localQueue struct {
 	waiters []*waiter // in order of place; never empty
 	first   int64     // the place of the queue's first waiter, as far as is known
 }
 
-// distance returns about how many hand-overs the foremost waiter is from its own.
-func (l *line) distance() int64 {
-	front := l.waiters[0]
+// distance returns about how many hand-overs must happen before the first of the waiters holds.
+func (q *localQueue) distance() int64 {
+	front := q.waiters[0]
 	if front.claim.Shared && front.claim.Limit == 0 {
 		return 0 // readers are granted together, however many
 	}
-	return min(max(front.place-l.first, 0), MaxQueue)
+	return min(max(front.place-q.first, 0), MaxQueue)
 }
 
 // waiters are the claims of one client that may be granted by any client's step.
@@ -45,9 +45,9 @@ type waiters struct {
 
 	mu       sync.Mutex
 	byID     map[string]*waiter
-	lines    map[string]*line // by name
+	byName map[string]*localQueue
 	moved    time.Time        // when a queue was last seen to move
-	listened bool             // a listener is live
+	listening bool             // a listener is live
 }
 
 func newWaiters(start func()) *waiters {
@@ -55,7 +55,7 @@ func newWaiters(start func()) *waiters {
 		start: sync.OnceFunc(start),
 		news:  make(chan struct{}, 1),
 		byID:  map[string]*waiter{},
-		lines: map[string]*line{},
+		byName: map[string]*localQueue{},
 	}
 }
 
@@ -64,23 +64,27 @@ func (ws *waiters) drop(w *waiter) {
 	if w.place == 0 {
 		return
 	}
-	l := ws.lines[w.claim.Name]
-	at := slices.Index(l.waiters, w)
-	if l.waiters = slices.Delete(l.waiters, at, at+1); len(l.waiters) == 0 {
-		delete(ws.lines, w.claim.Name)
+	q := ws.byName[w.claim.Name]
+	at := slices.Index(q.waiters, w)
+	if q.waiters = slices.Delete(q.waiters, at, at+1); len(q.waiters) == 0 {
+		delete(ws.byName, w.claim.Name)
 	}
 }
 
-func (ws *waiters) tell() {
+func (ws *waiters) replan() {
 	select {
 	case ws.news <- struct{}{}:
 	default:
 	}
 }
 
+// submitted notes a step that is about to be sent, and gives its claim a [claimState].
 func (ws *waiters) submitted(step *seam.Step) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
+	if step.Claim.Data == nil {
+		step.Claim.Data = new(claimState)
+	}
 	switch w := ws.byID[step.Claim.ID]; {
 	case step.Op == seam.Leave && w != nil:
 		ws.drop(w)
@@ -100,19 +104,19 @@ func (ws *waiters) answered(id string, a Answer) {
 		ws.drop(w)
 		return
 	}
-	l := ws.lines[w.claim.Name]
-	if l == nil {
-		l = new(line)
-		ws.lines[w.claim.Name] = l
+	q := ws.byName[w.claim.Name]
+	if q == nil {
+		q = new(localQueue)
+		ws.byName[w.claim.Name] = q
 	}
-	l.first = max(l.first, a.Place-int64(a.Ahead-1)) // one of those ahead holds
+	q.first = max(q.first, a.Place-int64(a.Ahead-1)) // one of those ahead holds
 	if w.place == 0 {
 		w.place = a.Place
-		at, _ := slices.BinarySearchFunc(l.waiters, w, func(a, b *waiter) int { return cmp.Compare(a.place, b.place) })
-		l.waiters = slices.Insert(l.waiters, at, w)
+		at, _ := slices.BinarySearchFunc(q.waiters, w, func(a, b *waiter) int { return cmp.Compare(a.place, b.place) })
+		q.waiters = slices.Insert(q.waiters, at, w)
 		ws.moved = time.Now()
 		ws.start()
-		ws.tell()
+		ws.replan()
 	}
 }
 
@@ -120,10 +124,10 @@ func (ws *waiters) answered(id string, a Answer) {
 func (ws *waiters) waitFor(name string) bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	return ws.lines[name] != nil
+	return ws.byName[name] != nil
 }
 
-// granted notes a grant and reports whether it is news.
+// granted notes a grant, and reports whether the claim was known to wait until now.
 func (ws *waiters) granted(id string) bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
@@ -139,16 +143,16 @@ func (ws *waiters) granted(id string) bool {
 func (ws *waiters) advanced(name string, first int64) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if l := ws.lines[name]; l != nil && first > l.first {
-		l.first, ws.moved = first, time.Now()
+	if q := ws.byName[name]; q != nil && first > q.first {
+		q.first, ws.moved = first, time.Now()
 	}
 }
 
-func (ws *waiters) setListened(live bool) {
+func (ws *waiters) setListening(live bool) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	ws.listened = live
-	ws.tell()
+	ws.listening = live
+	ws.replan()
 }
 
 // plan is when and how the poller asks next.
@@ -157,21 +161,22 @@ type plan struct {
 	name  string        // a queue whose progress to read, if any
 }
 
-// plan paces the poller by the foremost waiter. The pause grows with the time
-// for which nothing has moved, so it adds a small part to any wait.
+// plan paces the poller by the waiter that is nearest to the head of its queue.
+// The pause is an eighth of the time since a queue last moved, so polling
+// lengthens a wait by only a small fraction.
 func (ws *waiters) plan() plan {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	switch {
-	case len(ws.lines) == 0:
+	case len(ws.byName) == 0:
 		return plan{}
-	case ws.listened:
+	case ws.listening:
 		return plan{pause: backupPoll}
 	}
 	pause := min(max(time.Since(ws.moved)/8, fastestPoll), nearPoll)
 	nearest, least := "", int64(MaxQueue)
-	for name, l := range ws.lines {
-		switch distance := l.distance(); {
+	for name, q := range ws.byName {
+		switch distance := q.distance(); {
 		case distance == 0:
 			return plan{pause: pause}
 		case distance <= least:

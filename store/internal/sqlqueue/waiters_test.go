@@ -30,7 +30,7 @@ func TestPollsQuickenAsAWaiterNearsTheHead(t *testing.T) {
 		expect("just become next", plan{pause: fastestPoll})
 		time.Sleep(time.Minute)
 		expect("next for long", plan{pause: nearPoll})
-		ws.setListened(true)
+		ws.setListening(true)
 		expect("with a listener", plan{pause: backupPoll})
 		ws.granted("A")
 		expect("once granted", plan{})
@@ -46,7 +46,7 @@ func TestOvertakenAnswerLeavesNoWaiter(t *testing.T) {
 		submit(ws, seam.Join)
 		overtake(ws)
 		ws.answered("A", Answer{State: Waiting, Place: 2, Ahead: 1})
-		if len(ws.byID)+len(ws.lines) > 0 {
+		if len(ws.byID)+len(ws.byName) > 0 {
 			t.Errorf("overtaken %s, the claim is still polled for", name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,15 +17,16 @@ import (
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/storeurl"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/internal/testkit/testserver"
 )
 
 // On returns the site in a server's database, opened with the driver's parameters.
 func On(db testserver.Database, newStore func(*sql.DB) baton.Store, params ...string) Site {
-	site := Site{New: newStore, Bytes: "x'%x'"}
+	site := Site{New: newStore, Bytes: "x'%x'", SetToken: "UPDATE baton_shards SET token = %d WHERE shard >= 0"}
 	if db.Driver == "pgx" {
-		site.Bytes = `'\x%x'`
+		site.Bytes, site.SetToken, site.Postgres = `'\x%x'`, "SELECT setval('baton_tokens', %d)", true
 	}
 	site.Open = func(t *testing.T, link *faultproxy.Link) *sql.DB {
 		via := db
@@ -60,7 +62,7 @@ func URLs(t *testing.T, db testserver.Database) {
 		t.Errorf("app_claims has %d claims after %d requests through the dialer", n, link.Requests())
 	}
 	diagnosis, err := driver.Diagnose(Context(t))
-	if err != nil || len(diagnosis.Risks) > 0 || time.Since(diagnosis.Clock).Abs() > patience {
+	if err != nil || len(diagnosis.Risks) > 0 || time.Since(diagnosis.Clock).Abs() > hangLimit {
 		t.Errorf("the diagnosis is %+v, %v", diagnosis, err)
 	}
 	t.Log(diagnosis.Server)
@@ -93,6 +95,45 @@ func PublishedSchemaServes(t *testing.T, s Site, publish func()) {
 	}
 	Must(t, client.Forget(ctx, "job"))
 	Risks(t, s.Store(t, nil))
+}
+
+// FirstSchemaServes checks a site whose user has the objects of schema.sql and may
+// create no others. Only the record of runs is missing, until upgrade has run.
+func FirstSchemaServes(t *testing.T, s Site, upgrade func()) {
+	client, driver, ctx := s.Client(t), Driver(t, s.Store(t, nil)), Context(t)
+	Contend(t, []*baton.Client{client, s.Client(t)}, 2, 3, nil)
+	BatchesAnswerEachStep(t, s)
+	tick, log := time.UnixMilli(1767225600000), seam.RunLog{Version: 1, Data: []byte("{}")}
+	if ran, err := client.Once(ctx, "once", tick, func(context.Context, *baton.Lease) error { return nil }); !ran || err != nil {
+		t.Errorf("Once: got %v, %v", ran, err)
+	}
+	if _, err := driver.WriteRuns(ctx, "once", log); !seam.IsPermanent(err) || !strings.Contains(err.Error(), "schema_v2.sql") {
+		t.Errorf("WriteRuns: got %v, want a refusal that names the file", err)
+	}
+	if job, err := driver.ReadJob(ctx, "once"); err != nil || job.Mark.Tick != tick.UnixMilli() {
+		t.Errorf("ReadJob: got %+v, %v, want the mark", job, err)
+	}
+	Must(t, client.Forget(ctx, "once"))
+	namesFile := func() bool { return strings.Contains(fmt.Sprint(Diagnose(t, s.Store(t, nil)).Notes), "schema_v2.sql") }
+	if !namesFile() {
+		t.Error("the diagnosis does not name the file")
+	}
+	holder, waiter := Claim("mixed", "HOLDER"), Claim("mixed", "WAITER")
+	_, err := Step(t, driver, seam.Join, holder)
+	Must(t, err)
+	if result, err := Step(t, driver, seam.Join, waiter); err != nil || result.TTL != waiter.TTL || result.ShortTTL {
+		t.Errorf("a waiter got %+v, %v, want its whole TTL", result, err)
+	}
+
+	upgrade()
+	if written, err := driver.WriteRuns(ctx, "once", log); !written || err != nil || namesFile() {
+		t.Errorf("after the upgrade: got %v, %v, and the diagnosis names the file: %t", written, err, namesFile())
+	}
+	// The first client stays with the _v1 routines for a minute, as an old one would.
+	Contend(t, []*baton.Client{client, s.Client(t)}, 4, 5, nil)
+	if result, err := Step(t, Driver(t, s.Store(t, nil)), seam.Join, Claim("mixed", "LATER")); err != nil || !result.ShortTTL {
+		t.Errorf("after the upgrade a waiter got %+v, %v, want a short TTL", result, err)
+	}
 }
 
 // GrantsSurviveACrash checks that a claim and the last token outlast crash,
@@ -144,7 +185,7 @@ func ClockIsReadAfterTheWait(t *testing.T, s Site, lock, waiting string) {
 		result, _ := Step(t, driver, seam.Renew, claim)
 		state <- result.State
 	}()
-	Eventually(t, "the renewal waits", func() bool { return Number(t, db, waiting) > 0 })
+	await.True(t, "the renewal waits", func() bool { return Number(t, db, waiting) > 0 })
 	<-expired
 	Must(t, tx.Rollback())
 	if got := <-state; got != seam.Gone {
@@ -152,9 +193,9 @@ func ClockIsReadAfterTheWait(t *testing.T, s Site, lock, waiting string) {
 	}
 }
 
-// ServerCert returns a certificate whose files an unprivileged server can use.
-func ServerCert(t *testing.T) testserver.Cert {
-	cert, dir := testserver.NewCert(t), testserver.TempDir(t, true)
+// ServerCert moves a certificate's files to where an unprivileged server can use them.
+func ServerCert(t *testing.T, cert testserver.Cert) testserver.Cert {
+	dir := testserver.TempDir(t, true)
 	info, err := os.Stat(dir)
 	Must(t, err)
 	for _, file := range []*string{&cert.CertFile, &cert.KeyFile} {
@@ -171,7 +212,7 @@ func TLS(t *testing.T, url string, cert testserver.Cert) {
 	client, _, err := OpenURL(t, url+cert.CertFile, nil)
 	Must(t, err)
 	Hold(t, client.Mutex("job"))
-	if _, _, err := OpenURL(t, url+testserver.NewCert(t).CertFile, nil); err == nil || !strings.Contains(err.Error(), "certificate") {
+	if _, _, err := OpenURL(t, url+testserver.NewCert(t).CertFile, nil); !seam.IsPermanent(err) || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("with another authority: got %v", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 )
 
@@ -44,7 +45,7 @@ func frozenClientBlocksNoNamePastItsTTL(t *testing.T, s Site) {
 		case <-renewed:
 			<-thaw
 		default:
-			if bytes.Contains(request, []byte("apply_v1")) {
+			if bytes.Contains(request, []byte("apply_v2")) {
 				freeze()
 			}
 		}
@@ -116,7 +117,7 @@ func waitersShareOnePoll(t *testing.T, s Site) {
 		}()
 	}
 	db := s.Open(t, nil)
-	Eventually(t, "all wait", func() bool { return Number(t, db, "SELECT count(*) FROM baton_claims") == 2*waiters })
+	await.True(t, "all wait", func() bool { return Number(t, db, "SELECT count(*) FROM baton_claims") == 2*waiters })
 
 	before, start := link.Requests(), time.Now()
 	time.Sleep(2 * time.Second)
@@ -150,7 +151,7 @@ func busyLeavesTheApplicationsTransactionAlone(t *testing.T, s Site) {
 }
 
 // NoConflictSurfaces has drivers of the site try one name together. Each step
-// must be answered, without the core's retries, and one claim at most may hold.
+// must be answered, without the engine's retries, and one claim at most may hold.
 func NoConflictSurfaces(t *testing.T, s Site) {
 	var wg sync.WaitGroup
 	var held sync.Mutex
@@ -200,7 +201,7 @@ func AgreeOnTime(t *testing.T, east, west Site) {
 			t.Errorf("a claim of %v was gone after %v", claim.TTL, waited)
 		}
 		status, err := sites[0].Client(t).Inspect(Context(t), name)
-		if err != nil || len(status.Claims) != 1 || time.Since(status.Claims[0].Since).Abs() > patience {
+		if err != nil || len(status.Claims) != 1 || time.Since(status.Claims[0].Since).Abs() > hangLimit {
 			t.Errorf("got %+v, %v, want a claim that was granted just now", status, err)
 		}
 	}

@@ -15,12 +15,13 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/internal/testkit/conformance"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 )
 
-// patience bounds a wait for something that is sure to happen.
-const patience = 30 * time.Second
+// hangLimit bounds a wait for something that is sure to happen.
+const hangLimit = 30 * time.Second
 
 // Site is an empty database.
 type Site struct {
@@ -33,6 +34,12 @@ type Site struct {
 
 	// Bytes is the format of the literal for a binary string.
 	Bytes string
+
+	// SetToken is the format of the statement that sets the last token drawn.
+	SetToken string
+
+	// Postgres is set if the server is PostgreSQL.
+	Postgres bool
 
 	// Prefix is that of the tables. Only Conform takes other than the default.
 	Prefix string
@@ -48,9 +55,9 @@ func (s Site) Client(t *testing.T, opts ...baton.Option) *baton.Client {
 	return Client(t, s.Store(t, nil), opts...)
 }
 
-// Residue returns a function that lists the ids of the claims in the table. A
-// claim whose client gave up on removing it keeps its row until a sweep, so if
-// there are any, a client starts, and sweeps the expired ones for the next call.
+// Residue returns a function that lists the ids of the claims in the table. If
+// a client gave up on removing a claim, its row stays until a sweep. So when the
+// function finds rows it starts a client, which sweeps those that have expired.
 func (s Site) Residue(t *testing.T) func() ([]string, error) {
 	db := s.Open(t, nil)
 	start := func() error { return Driver(t, s.New(db)).Ping(t.Context()) }
@@ -106,7 +113,7 @@ func Link(t *testing.T) *faultproxy.Link {
 
 // Context returns a context that ends if the test hangs.
 func Context(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -144,16 +151,6 @@ func Hold(t *testing.T, lock *baton.Lock) *baton.Lease {
 	return lease
 }
 
-// Eventually waits until cond is true.
-func Eventually(t *testing.T, what string, cond func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !cond(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
-
 // Queue starts an acquire of a taken mutex, and returns once it waits. The
 // function that it returns waits for the lease.
 func Queue(t *testing.T, client *baton.Client, name string) func() *baton.Lease {
@@ -168,7 +165,7 @@ func Queue(t *testing.T, client *baton.Client, name string) func() *baton.Lease 
 	acquire := sync.OnceValues(func() (*baton.Lease, error) { return client.Mutex(name).Acquire(ctx) })
 	go func() { _, _ = acquire() }()
 	t.Cleanup(func() { _, _ = acquire() })
-	Eventually(t, "the claim waits", func() bool { return claims() > before })
+	await.True(t, "the claim waits", func() bool { return claims() > before })
 	return func() *baton.Lease {
 		t.Helper()
 		lease, err := acquire()
@@ -218,7 +215,7 @@ func Step(t *testing.T, driver seam.Driver, op seam.Op, claim *seam.Claim) (seam
 	t.Helper()
 	var result seam.Result
 	done := make(chan error, 1)
-	driver.Submit(&seam.Step{Op: op, Claim: claim, Deadline: time.Now().Add(patience), Done: func(r seam.Result, err error) {
+	driver.Submit(&seam.Step{Op: op, Claim: claim, Deadline: time.Now().Add(hangLimit), Done: func(r seam.Result, err error) {
 		result = r
 		done <- err
 	}})
@@ -231,12 +228,18 @@ func Claim(name, id string) *seam.Claim {
 	return &seam.Claim{Mode: seam.Mode{Weight: 1}, Name: name, ID: id, TTL: time.Hour}
 }
 
-// Risks returns the problems that a store's diagnosis names.
-func Risks(t *testing.T, store baton.Store) (problems []string) {
+// Diagnose returns a store's diagnosis.
+func Diagnose(t *testing.T, store baton.Store) seam.Diagnosis {
 	t.Helper()
 	diagnosis, err := Driver(t, store).Diagnose(Context(t))
 	Must(t, err)
-	for _, risk := range diagnosis.Risks {
+	return diagnosis
+}
+
+// Risks returns the problems that a store's diagnosis names.
+func Risks(t *testing.T, store baton.Store) (problems []string) {
+	t.Helper()
+	for _, risk := range Diagnose(t, store).Risks {
 		problems = append(problems, risk.Problem)
 	}
 	return problems
@@ -245,8 +248,10 @@ func Risks(t *testing.T, store baton.Store) (problems []string) {
 // Conform runs the conformance suite.
 func Conform(t *testing.T, inProcess bool, newSite func(*testing.T) Site) {
 	conformance.Run(t, conformance.Backend{
-		TTL:       2 * time.Second, // a client must connect and log in within it, on a busy machine
-		InProcess: inProcess,
+		TTL:           2 * time.Second, // a client must connect and log in within it, on a busy machine
+		InProcess:     inProcess,
+		ReportsExpiry: true,
+		ShortensWaits: true,
 		NewSite: func(t *testing.T) conformance.Site {
 			site := newSite(t)
 			return conformance.Site{Store: site.Store, Residue: site.Residue(t)}

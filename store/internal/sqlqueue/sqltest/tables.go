@@ -5,15 +5,19 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/store/internal/sqlqueue"
 )
 
@@ -27,8 +31,11 @@ func Run(t *testing.T, newSite func(*testing.T) Site) {
 		"FullQueueIsBusy":                     fullQueueIsBusy,
 		"ListKeepsQueuesWholeAcrossPages":     listKeepsQueuesWholeAcrossPages,
 		"RowWithoutATokenIsNoGrant":           rowWithoutATokenIsNoGrant,
-		"QueuesFollowTheAdmissionRule":        queuesFollowTheAdmissionRule,
-		"BatchesAnswerEachStep":               batchesAnswerEachStep,
+		"MalformedRowHidesNoOtherName":        malformedRowHidesNoOtherName,
+		"RenewalsInBulkReviveNothing":         renewalsInBulkReviveNothing,
+		"TokensRiseAfterARestore":             tokensRiseAfterARestore,
+		"ManyJobsAreListedOnceEach":           manyJobsAreListedOnceEach,
+		"BatchesAnswerEachStep":               BatchesAnswerEachStep,
 		"SmallPoolsServeLocksAndQueries":      smallPoolsServeLocksAndQueries,
 		"ExhaustedPoolEndsTheLeaseInTime":     exhaustedPoolEndsTheLeaseInTime,
 		"WaiterFarBackIsWokenByAnotherClient": waiterFarBackIsWokenByAnotherClient,
@@ -64,7 +71,7 @@ func manyCreateTheTablesTogether(t *testing.T, s Site) {
 		Must(t, db.PingContext(Context(t)))
 		drivers[i] = Driver(t, s.New(db))
 	}
-	// The core would hide a failure by trying again; Ping does not.
+	// The engine would hide a failure by trying again; Ping does not.
 	errs := make(chan error)
 	for _, driver := range drivers {
 		go func() { errs <- driver.Ping(t.Context()) }()
@@ -122,7 +129,7 @@ func deadClaimsAreSwept(t *testing.T, s Site) {
 	Must(t, Hold(t, s.Client(t).Mutex("unrelated")).Release(t.Context()))
 
 	db := s.Open(t, nil)
-	Eventually(t, "the dead claims are gone", func() bool { return Number(t, db, "SELECT count(*) FROM baton_claims WHERE expires = 1") == 0 })
+	await.True(t, "the dead claims are gone", func() bool { return Number(t, db, "SELECT count(*) FROM baton_claims WHERE expires = 1") == 0 })
 	if n := Number(t, db, "SELECT count(*) FROM baton_claims"); n != 2 {
 		t.Errorf("%d claims remain, want the 2 live ones", n)
 	}
@@ -211,25 +218,90 @@ func waiterFarBackIsWokenByAnotherClient(t *testing.T, s Site) {
 	lease()
 }
 
+// There are more readers than one reply has room for.
 func manyReadersAreWokenByOneRelease(t *testing.T, s Site) {
-	const readers = 100
-	client, ctx := s.Client(t, baton.WithTTL(time.Hour)), Context(t)
-	writer := Hold(t, client.Mutex("job"))
-	errs := make(chan error, readers)
-	for range readers {
-		go func() {
-			_, err := client.Shared("job").Acquire(ctx)
-			errs <- err
-		}()
+	readers := make([]*seam.Claim, 100)
+	var woken atomic.Int64
+	driver, err := seam.Open(s.Store(t, nil), seam.Env{Log: slog.New(slog.DiscardHandler), Wake: func(string, int64) { woken.Add(1) }})
+	Must(t, err)
+	defer driver.Close(Context(t))
+	for i := range readers {
+		readers[i] = Claim("job", fmt.Sprint("READER", i))
+		readers[i].Shared = true
 	}
-	Eventually(t, "the readers wait", func() bool {
-		status, err := client.Inspect(ctx, "job")
-		return err == nil && len(status.Claims) == readers+1
-	})
-	Must(t, writer.Release(ctx))
-	for range readers {
-		Must(t, <-errs)
+	writer := []*seam.Claim{Claim("job", "WRITER")}
+	together(t, driver, seam.Join, writer)
+	together(t, driver, seam.Join, readers)
+	together(t, driver, seam.Leave, writer)
+	await.True(t, "every reader is woken", func() bool { return woken.Load() == int64(len(readers)) })
+}
+
+func sameStoredClaim(a, b baton.Claim) bool {
+	return a.ID == b.ID && a.Owner == b.Owner && a.Held == b.Held && a.Shared == b.Shared && a.Weight == b.Weight &&
+		a.Limit == b.Limit && a.Token == b.Token && a.Since.Equal(b.Since)
+}
+
+func malformedRowHidesNoOtherName(t *testing.T, s Site) {
+	s.plant(t, []string{"a", "b", "c"}, 1, farFuture)
+	db, where := s.Open(t, nil), " WHERE name = "+fmt.Sprintf(s.Bytes, "b")
+	Exec(t, db, "UPDATE baton_claims SET token = -1, weight = -1, owner = "+fmt.Sprintf(s.Bytes, "\xff\x00")+where)
+	if !s.Postgres {
+		Exec(t, db, "UPDATE baton_claims SET held = 7, shared = -1"+where)
 	}
+	var names []string
+	for queue, err := range Driver(t, s.New(db)).List(Context(t), "") {
+		Must(t, err)
+		names = append(names, queue.Name)
+	}
+	if want := []string{"a", "b", "c"}; !slices.Equal(names, want) {
+		t.Errorf("got %q, want %q", names, want)
+	}
+}
+
+// Winding the counter back is what restoring a dump does to it.
+func tokensRiseAfterARestore(t *testing.T, s Site) {
+	client, db := s.Client(t), s.Open(t, nil)
+	before := Hold(t, client.Mutex("job"))
+	Must(t, before.Release(Context(t)))
+	Exec(t, db, fmt.Sprintf(s.SetToken, before.Token()-time.Second.Microseconds()))
+	if after := Hold(t, client.Mutex("job")); after.Token() <= before.Token() {
+		t.Errorf("token %d follows %d", after.Token(), before.Token())
+	}
+}
+
+// The marks and the run logs end their pages at different names.
+func manyJobsAreListedOnceEach(t *testing.T, s Site) {
+	const jobs = 10_000
+	db := s.Open(t, nil)
+	driver := Driver(t, s.New(db))
+	Must(t, driver.Ping(Context(t)))
+	rows := map[string][]string{}
+	for i := range jobs {
+		name := fmt.Sprintf(s.Bytes, fmt.Sprint("job/", i))
+		if i%3 > 0 {
+			rows["baton_marks"] = append(rows["baton_marks"], fmt.Sprintf("(%s, 1, 'C')", name))
+		}
+		if i%3 == 0 || i%2 == 0 {
+			rows["baton_runs"] = append(rows["baton_runs"], fmt.Sprintf("(%s, %d, %[1]s)", name, i))
+		}
+	}
+	for table, rows := range rows {
+		Exec(t, db, "INSERT INTO "+table+" VALUES "+strings.Join(rows, ","))
+	}
+	start, seen := time.Now(), map[int]bool{}
+	for job, err := range driver.ListJobs(Context(t), "job/") {
+		Must(t, err)
+		i, _ := strconv.Atoi(strings.TrimPrefix(job.Name, "job/"))
+		damaged := i == 0 // its version is 0
+		if seen[i] || (job.Mark.Tick > 0) != (i%3 > 0) || (string(job.Runs.Data) == job.Name) != (i%3 == 0 || i%2 == 0) || (job.Err != nil) != damaged {
+			t.Fatalf("got %+v, seen before: %t", job, seen[i])
+		}
+		seen[i] = true
+	}
+	if len(seen) != jobs {
+		t.Errorf("got %d jobs, want %d", len(seen), jobs)
+	}
+	t.Logf("the listing took %v", time.Since(start))
 }
 
 // Sample checks that a store reads and uses what version 1 stored. The file has
@@ -248,7 +320,7 @@ func Sample(t *testing.T, s Site, load func(script string)) {
 		{ID: "HOLDER", Owner: "web-1:41", Held: true, Shared: true, Weight: 2, Limit: 3, Token: lastToken - 1, Since: since},
 		{ID: "WAITER", Owner: "web-2:42", Weight: 1, Since: since},
 	}
-	if !reflect.DeepEqual(status.Claims, want) || !status.LastTick.Equal(tick) {
+	if !slices.EqualFunc(status.Claims, want, sameStoredClaim) || !status.LastTick.Equal(tick) {
 		t.Fatalf("got %+v, want %+v and the tick %v", status, want, tick)
 	}
 	lease := Queue(t, client, "stock/é")

@@ -19,17 +19,17 @@ func FuzzOutcome(f *testing.F) {
 		`{"version":1,"bulk":"JJ"}`,
 		`{"version":1,"answers":[{"state":"held","token":-1},{}]}`,
 		`{"version":2,"answers":[{"state":"held","token":7},{"state":"held","token":8}]}`,
-		`null`, ``,
+		`{"version":1,"bulk":"RRR"}`, `null`, ``,
 	} {
 		f.Add([]byte(reply))
 	}
 	f.Fuzz(func(t *testing.T, reply []byte) {
-		outcome, err := ParseOutcome(reply, 2)
+		outcome, err := Batch{Steps: make([]Step, 2)}.ParseOutcome(reply)
 		if err != nil {
 			return
 		}
 		for _, answer := range outcome.Answers[:2] {
-			result, err := answer.result(&seam.Step{Op: seam.Join, Claim: &seam.Claim{TTL: time.Second}})
+			result, err := answer.result(&seam.Step{Op: seam.Join, Claim: &seam.Claim{TTL: time.Second}}, true)
 			if err == nil && (result.State == 0 || result.State == seam.Held && (answer.State != Held || result.Token <= 0)) {
 				t.Errorf("%+v became %+v", answer, result)
 			}
@@ -52,8 +52,21 @@ func TestBulkLeavesOutNamesThatOthersWant(t *testing.T) {
 	steps := []Step{
 		{Op: Join, Name: "a"}, {Op: Try, Name: "b"}, {Op: Leave, Name: "c"}, {Op: Renew, Name: "d"},
 		{Op: Leave, Name: "e"}, {Op: Join, Name: "e"}, {Op: Join, Name: "f", contended: true},
+		{Op: Renew, Name: "g", Token: 1}, {Op: Renew, Name: "g", Token: 2}, {Op: Renew, Name: "h", Token: 1}, {Op: Leave, Name: "h"},
 	}
-	if got, want := Bulk(steps), "JJL----"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+	for v1, want := range map[bool]string{false: "JJL----RR--", true: "JJL--------"} {
+		if got := (Batch{Steps: steps, V1: v1}).Bulk(); got != want {
+			t.Errorf("with V1 %t: got %q, want %q", v1, got, want)
+		}
+	}
+}
+
+func TestServerIsJudgedByItsVersion(t *testing.T) {
+	for version, refused := range map[string]bool{
+		"10.5.29": true, "9.12": true, "10.6": false, "10.6.0": false, "10.11.19": false, "11beta1": false, "unknown": false,
+	} {
+		if err := CheckServer("Server", version, "10.6"); seam.IsPermanent(err) != refused {
+			t.Errorf("%s: got %v", version, err)
+		}
 	}
 }

@@ -11,6 +11,16 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
+// MaxBatch is the most steps that the routines take in one call.
+const MaxBatch = 128
+
+// Batch is the steps that one transaction takes.
+type Batch struct {
+	Client string // who is to be told when one of the claims is granted
+	Steps  []Step
+	V1     bool // only the objects of schema.sql may be used
+}
+
 // Op is a kind of step.
 type Op string
 
@@ -35,7 +45,7 @@ func (t Text) MarshalText() ([]byte, error) {
 	return hex.AppendEncode(nil, []byte(t)), nil
 }
 
-// Step is a step as a database takes it. The routines read its JSON form.
+// Step is a step as a database takes it. Most routines read its JSON form.
 type Step struct {
 	Op     Op     `json:"op"`
 	Name   Text   `json:"name"`
@@ -46,6 +56,7 @@ type Step struct {
 	Limit  int    `json:"permits,omitempty"`
 	Tick   int64  `json:"tick,omitempty"`
 	TTL    int64  `json:"ttl,omitempty"` // microseconds
+	Token  int64  `json:"token,omitempty"` // of a Renew whose claim is known to hold
 
 	contended bool // others are known to want the name
 }
@@ -64,18 +75,30 @@ func newStep(op Op, c *seam.Claim) Step {
 	return s
 }
 
-// Bulk returns a letter for each step of a batch, with which a routine can take
-// many in one statement: J for a join or try, and L for a leave, if that is the
-// only step on its name and may well meet no other claim; and - for the rest.
-func Bulk(steps []Step) string {
-	uses := make(map[Text]int, len(steps))
-	for _, step := range steps {
-		uses[step.Name]++
+// Bulk returns a letter for each step. The letters tell a routine which steps
+// it can try to take together, with one statement for each letter:
+//
+//	J  a join or try that is the only step on a name that may well be free
+//	L  a leave that is the only step on a name that nobody is known to wait for
+//	R  a holder's renewal, if all steps on its name are such; not for _v1 routines
+//	-  any other step
+func (b Batch) Bulk() string {
+	type count struct{ steps, renewals int }
+	counts := make(map[Text]count, len(b.Steps))
+	for _, step := range b.Steps {
+		c := counts[step.Name]
+		c.steps++
+		if step.Op == Renew && step.Token > 0 {
+			c.renewals++
+		}
+		counts[step.Name] = c
 	}
-	letters := bytes.Repeat([]byte{'-'}, len(steps))
-	for i, step := range steps {
-		switch {
-		case step.contended || uses[step.Name] > 1:
+	letters := bytes.Repeat([]byte{'-'}, len(b.Steps))
+	for i, step := range b.Steps {
+		switch c := counts[step.Name]; {
+		case c.renewals == c.steps && !b.V1:
+			letters[i] = 'R'
+		case step.contended || c.steps > 1:
 		case step.Op == Join, step.Op == Try:
 			letters[i] = 'J'
 		case step.Op == Leave:
@@ -122,16 +145,19 @@ type Grant struct {
 type Outcome struct {
 	Answers []Answer `json:"answers"` // one for each step
 	Grants  []Grant  `json:"grants"`  // to the client that sent the batch
+
+	// WaitTTL is set if claims that wait got only their [seam.Claim.WaitTTL].
+	WaitTTL bool `json:"-"`
 }
 
-// ParseOutcome reads what a routine returned for a batch of so many steps.
-func ParseOutcome(reply []byte, steps int) (Outcome, error) {
+// ParseOutcome reads what a routine returned for the batch.
+func (b Batch) ParseOutcome(reply []byte) (Outcome, error) {
 	var o struct {
 		Outcome
 		Version int64 `json:"version"`
 
-		// Answers has no entry for a step whose letter in Bulk is J, which
-		// holds with Token, or L, which left.
+		// Bulk keeps the letters of the steps that were taken in bulk, which have
+		// no entry in Answers. Token is the one that the joins among them share.
 		Bulk  string `json:"bulk"`
 		Token int64  `json:"token"`
 	}
@@ -143,16 +169,19 @@ func ParseOutcome(reply []byte, steps int) (Outcome, error) {
 	}
 	for i, letter := range []byte(o.Bulk) {
 		switch {
-		case i > len(o.Answers): // some are missing, as the count will show
+		case i > len(o.Answers) || i >= len(b.Steps): // the count below refuses the reply
 		case letter == 'J':
 			o.Answers = slices.Insert(o.Answers, i, Answer{State: Held, Token: o.Token})
 		case letter == 'L':
 			o.Answers = slices.Insert(o.Answers, i, Answer{State: Left})
+		case letter == 'R':
+			o.Answers = slices.Insert(o.Answers, i, Answer{State: Held, Token: b.Steps[i].Token})
 		}
 	}
-	if len(o.Answers) != steps {
-		return Outcome{}, seam.Permanent(fmt.Errorf("the routine gave %d answers to %d steps", len(o.Answers), steps))
+	if len(o.Answers) != len(b.Steps) {
+		return Outcome{}, seam.Permanent(fmt.Errorf("the routine gave %d answers to %d steps", len(o.Answers), len(b.Steps)))
 	}
+	o.WaitTTL = !b.V1
 	return o.Outcome, nil
 }
 
@@ -164,8 +193,8 @@ func ParseGrant(payload string) (grant Grant, ok bool) {
 	return grant, true
 }
 
-// result translates the answer to a step.
-func (a Answer) result(step *seam.Step) (seam.Result, error) {
+// result translates the answer to a step. waitTTL is [Outcome.WaitTTL].
+func (a Answer) result(step *seam.Step, waitTTL bool) (seam.Result, error) {
 	var r seam.Result
 	switch {
 	case a.State == Held && a.Token > 0:
@@ -176,14 +205,19 @@ func (a Answer) result(step *seam.Step) (seam.Result, error) {
 		return seam.Result{State: seam.Busy}, nil
 	case a.State == Full:
 		return seam.Result{State: seam.Busy, Reason: fmt.Sprintf("the queue is full: it takes %d claims", MaxQueue)}, nil
-	case a.State == Left, a.State == Gone && step.Op == seam.Leave && step.Again:
+	case a.State == Left:
 		return seam.Result{State: seam.Left}, nil
 	case a.State == Gone:
 		return seam.Result{State: seam.Gone}, nil
 	default:
 		return r, seam.Permanent(fmt.Errorf("the claim's row is malformed: it is %q with token %d", a.State, a.Token))
 	}
-	if step.Op != seam.Poll {
+	switch {
+	case step.Op == seam.Poll:
+	case a.State == Waiting && waitTTL:
+		r.TTL = step.Claim.WaitTTL()
+		r.ShortTTL = r.TTL < step.Claim.TTL
+	default:
 		r.TTL = step.Claim.TTL
 	}
 	return r, nil
