@@ -18,6 +18,9 @@ import (
 // which has forgotten the lease gets the chance to grant its name again.
 const aftermath = ttl / 4
 
+// warmUpGrants is how many grants come before the calm of a run at full rate.
+const warmUpGrants = 30_000
+
 // bout is one or two faults at once, and the calm after them.
 type bout struct {
 	blows  []blow
@@ -80,7 +83,8 @@ func deal(deck []fault, dice *rand.Rand) (bouts []bout) {
 // The first release does not promise P11, so it is not judged in a run with that.
 func (r *run) playCalm() {
 	if r.Full && r.Calm > 0 && r.FirstRelease == "" {
-		time.Sleep(ttl) // for the clients to open their connections
+		// A server that has just started is slow, ZooKeeper's most of all.
+		await(10*ttl, func() bool { return r.tallied().Grants >= warmUpGrants })
 		r.log.Record(history.Event{Kind: history.Crowd, Until: history.Now().Add(r.Calm), Names: []string{client.CrowdName}})
 		time.Sleep(r.Calm)
 	}

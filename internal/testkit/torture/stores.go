@@ -25,9 +25,6 @@ type deployment struct {
 	// residue returns what the store holds, other than marks, run logs and last tokens.
 	residue func() ([]string, error)
 
-	// cleanUp is how much longer the store may take to drop empty names.
-	cleanUp time.Duration
-
 	// route, if set, returns the server that the URL's address leads to at present.
 	route func() string
 

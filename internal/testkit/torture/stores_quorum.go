@@ -14,6 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/internal/testkit/torture/client"
 )
 
 // electionLag is how long clients may take to find their way after an election,
@@ -38,9 +39,10 @@ func quorumFaults(servers []*testserver.Process, leader func() *testserver.Proce
 
 func startZooKeeper(t testserver.T) deployment {
 	// Followers give up on a silent leader after 20 ticks, which is one TTL.
-	z := testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{Members: 3, Reap: time.Second, Settings: []string{"syncLimit=20"}})
+	z := testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{Members: 3, Optimize: true, Reap: time.Second, Settings: []string{"syncLimit=20"}})
 	d := deployment{url: z.URL(), lag: electionLag, noHandles: true, residue: func() ([]string, error) { return zooKeeperNodes(z) }}
-	d.cleanUp = time.Minute // a server removes only 10,000 empty containers a minute
+	// A name that has lain idle costs three more transactions, for its parent node.
+	d.load = client.Load{Spread: 48, SpreadNames: 512, Keepers: 8, Crowd: 100, Combined: 16}
 	for _, m := range z.Members {
 		d.servers = append(d.servers, m.Process)
 	}

@@ -235,7 +235,7 @@ func (r *run) windDown() {
 
 	var residue []string
 	var err error
-	await(r.recovery()+reconnect+r.cleanUp, func() bool {
+	await(r.recovery()+reconnect, func() bool {
 		residue, err = r.residue()
 		return err == nil && len(residue) == 0
 	})
