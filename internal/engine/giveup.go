@@ -90,7 +90,7 @@ func (a *Acquisition) Obstacle(now Time) error {
 		return StoreError(k.health.err)
 	case k.inFlight != nil && now.since(k.inFlight.sent.Steady) >= hung:
 		return StoreError(ErrNoAnswer)
-	case busy, k.phase == queued && !k.Resumed:
+	case busy:
 		return Busy(k.waitReason)
 	case now.since(a.askedAt) >= FirstAnswer:
 		return StoreError(ErrNoAnswer)
