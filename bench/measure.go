@@ -35,6 +35,7 @@ var measures = []measure{
 	{id: "sale", take: func(t *trial) { t.sale(direct) }, redisOnly: true},
 	{id: "sale-1ms", take: (*trial).delayedSale, redisOnly: true},
 	{id: "run", take: (*trial).runCommand, redisOnly: true},
+	{id: "gateway", take: (*trial).gateway, redisOnly: true},
 	{id: "held", take: (*trial).held, redisOnly: true},
 }
 

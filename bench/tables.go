@@ -37,7 +37,7 @@ func (t table) writeMarkdown(w io.Writer) {
 
 // tables returns those that have rows.
 func (rs results) tables() []table {
-	all := []table{rs.targetTable(), rs.saleTable(), rs.crowdTable(), rs.growthTable()}
+	all := []table{rs.targetTable(), rs.saleTable(), rs.crowdTable(), rs.growthTable(), rs.gatewayTable()}
 	for _, st := range stores {
 		all = append(all, rs.shapeTable(st))
 	}

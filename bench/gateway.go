@@ -1,0 +1,66 @@
+package main
+
+import (
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// gatewayFigure is a figure that a benchmark of cmd/baton reports, and its target.
+type gatewayFigure struct {
+	benchmark, unit string // as go test prints them
+	scale           float64
+	metric          metric
+	label           string
+	goal            float64 // the least for a rate, and otherwise the most
+}
+
+var gatewayFigures = []gatewayFigure{
+	{"ServeGrants", "grants/s", 1, rate, "grants a second over 64 connections, each on its own name", 5000},
+	{"ServeLoneCycle", "µs-added", 1e3, added, "time added to a lone acquire and release", float64(time.Millisecond)},
+	{"ServeHeldClaims/50_connections", "MiB", 1, "mib_50_connections", "MiB for 10,000 held claims on 50 connections", 300},
+	{"ServeHeldClaims/10000_connections", "MiB", 1, "mib_10000_connections", "MiB for 10,000 held claims on a connection each", 300},
+}
+
+// gateway runs the benchmarks of baton serve. They are among the command's tests,
+// which build the real binary, and they start a Redis of their own.
+func (t *trial) gateway() {
+	wanted, pattern := sized(t.config, gatewayFigures, gatewayFigures[:1]), sized(t.config, "Serve", "ServeGrants")
+	out, err := exec.CommandContext(t.ctx, "go", "test", "-C", t.root, "-run", "^$", "-bench", pattern,
+		"-benchtime", (2 * t.duration).String(), "./cmd/baton").CombinedOutput()
+	if err != nil {
+		t.Fatalf("go test: %w\n%s", err, out)
+	}
+	got := figures{}
+	for _, f := range wanted {
+		line := regexp.MustCompile(`(?m)^Benchmark` + f.benchmark + `\b.*\s(\S+) ` + f.unit).FindSubmatch(out)
+		if line == nil {
+			t.Fatalf("go test printed no %s for %s:\n%s", f.unit, f.benchmark, strings.TrimSpace(string(out)))
+		}
+		value, err := strconv.ParseFloat(string(line[1]), 64)
+		t.check(err)
+		got[f.metric] = max(value, 0) * f.scale
+	}
+	t.record.add(batonName, got)
+}
+
+func (rs results) gatewayTable() table {
+	t := table{title: "The gateway, on Redis", head: []string{"Figure", "baton serve", "Target", "Verdict"}}
+	r, _ := rs.find("redis", "gateway")
+	for _, ours := range r.Rows {
+		for _, f := range gatewayFigures {
+			if len(ours.Rounds[f.metric]) == 0 {
+				continue // -quick takes only the first
+			}
+			got := ours.median(f.metric)
+			bound, met := "at most ", got <= f.goal
+			if f.metric == rate {
+				bound, met = "at least ", got >= f.goal
+			}
+			t.add(f.label, ours.format(f.metric), bound+f.metric.format(f.goal), verdict(met, got, f.goal))
+		}
+	}
+	return t
+}
