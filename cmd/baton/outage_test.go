@@ -61,6 +61,8 @@ func TestStoreThatAnswersAndRefusesClaimsIsRetriedForTheWholeWait(t *testing.T) 
 	once := s.baton("once --ttl 2 -w 1m --every 1h NAME", record)
 	once.see("NOREPLICAS", "retrying")
 	s.baton("run --ttl 3 NAME true").expect(69) // by now the TTL of the first has passed
+	s.baton("once --ttl 1h -n --every 1h NAME", record).expect(69, "NOREPLICAS")
+	s.baton("once --ttl 1h -w 0.2 --every 1h NAME", record).expect(69, "NOREPLICAS")
 	primary.Do("CONFIG", "SET", "min-replicas-to-write", 0)
 	once.expect(0)
 	s.awaitLines("ran", 1)

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +27,7 @@ type claimant struct {
 	display    *waitDisplay
 	started    time.Time // -w counts from here
 	wasGranted atomic.Bool
+	giveUp     context.CancelCauseFunc // ends the wait
 }
 
 // connection says how a claimant reaches its store.
@@ -42,6 +44,8 @@ func (c *claimant) session(cmd *cobra.Command, how connection, use func(context.
 	ctx, interrupts := watchInterrupts(cmd.Context(), false)
 	defer interrupts.close()
 	c.interrupts = interrupts
+	ctx, c.giveUp = context.WithCancelCause(ctx)
+	defer c.giveUp(nil)
 	expectsBusy := cmd.Flags().Changed("conflict-exit-code")
 	c.display = newWaitDisplay(c.app, c.name, c.quietWait || expectsBusy)
 
@@ -49,6 +53,8 @@ func (c *claimant) session(cmd *cobra.Command, how connection, use func(context.
 	switch interrupted := interrupts.exit(); {
 	case interrupted != nil && err != nil:
 		return interrupted
+	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		return context.Cause(ctx) // from giveUp
 	case errors.Is(err, baton.ErrBusy) && expectsBusy && !isTerminal(c.stderr):
 		return exitError{code: c.busyCode} // with no message, cron sends no mail
 	case errors.Is(err, baton.ErrBusy):
@@ -63,7 +69,7 @@ func (c *claimant) connectAndUse(ctx context.Context, how connection, use func(c
 		if how.wrap != nil {
 			driver = how.wrap(driver)
 		}
-		return joinWatcher{driver, c.display.joinFailed}
+		return &joinWatcher{Driver: driver, failed: c.joinFailed}
 	}, append(opts, how.options...)...)
 	if err != nil {
 		return err
@@ -117,23 +123,37 @@ func (c *claimant) waitOptions() []baton.Option {
 	return []baton.Option{baton.WithWait(c.waitLeft())}
 }
 
+// joinFailed is told of each failure in a row to join the name's queue.
+func (c *claimant) joinFailed(err error, failures int64) {
+	// The first failure may only have met a stale connection.
+	switch waitIsOver := c.wait.given && c.waitLeft() == 0; {
+	case !waitIsOver && failures == 2:
+		c.display.outage(err)
+	case waitIsOver && failures > 2 && !c.wasGranted.Load():
+		c.giveUp(fmt.Errorf("%w: %w", baton.ErrUnavailable, err)) // Once would go on for a TTL, whatever its wait
+	}
+}
+
 // joinWatcher is a driver that reports each failure to join a queue, which the
 // library retries in silence. A store can answer pings and still refuse claims,
 // as a primary does that has just been demoted.
 type joinWatcher struct {
 	seam.Driver
-	failed func(error) // must not block
+	failed   func(err error, failures int64) // must not block
+	failures atomic.Int64                    // since the last join that succeeded
 }
 
-func (d joinWatcher) Submit(step *seam.Step) {
+func (d *joinWatcher) Submit(step *seam.Step) {
 	if step.Op != seam.Join {
 		d.Driver.Submit(step)
 		return
 	}
 	watched, done := *step, step.Done
 	watched.Done = func(result seam.Result, err error) {
-		if err != nil && !seam.IsPermanent(err) {
-			d.failed(err)
+		if err == nil {
+			d.failures.Store(0)
+		} else if !seam.IsPermanent(err) {
+			d.failed(err, d.failures.Add(1))
 		}
 		done(result, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/baton/baton"
@@ -17,10 +16,6 @@ const (
 	logDelay, logPoll           = 2 * time.Second, 30 * time.Second
 )
 
-// reportedFailure is the failed join that is reported as an outage. The first may
-// only have met a stale connection.
-const reportedFailure = 2
-
 // waitDisplay says on stderr what a claim is waiting for, with a line each time
 // that the holder changes.
 type waitDisplay struct {
@@ -30,11 +25,10 @@ type waitDisplay struct {
 	quiet       bool    // only a wait for an outer baton is shown
 	outerTokens []int64 // with which the batons that started this one hold the name
 
-	reasons     chan string // gets the Reason of each EventWaiting
-	failedJoins atomic.Int64
-	outage      chan error // gets one value at most
-	cancel      context.CancelFunc
-	showing     sync.WaitGroup
+	reasons chan string // gets the Reason of each EventWaiting
+	outages chan error
+	cancel  context.CancelFunc
+	showing sync.WaitGroup
 
 	// These are what the last lines said.
 	lastReason, lastHolder string
@@ -45,7 +39,7 @@ type waitDisplay struct {
 func newWaitDisplay(a *app, name string, quietInLogs bool) *waitDisplay {
 	d := &waitDisplay{
 		app: a, name: name, delay: terminalDelay, poll: terminalPoll,
-		outerTokens: outerTokens(name), reasons: make(chan string, 4), outage: make(chan error, 1), cancel: func() {},
+		outerTokens: outerTokens(name), reasons: make(chan string, 4), outages: make(chan error, 1), cancel: func() {},
 	}
 	if !isTerminal(a.stderr) {
 		d.poll, d.quiet = logPoll, quietInLogs
@@ -64,10 +58,11 @@ func (d *waitDisplay) waiting(reason string) {
 	}
 }
 
-// joinFailed notes that the store has failed to queue the claim. It never blocks.
-func (d *waitDisplay) joinFailed(err error) {
-	if d.failedJoins.Add(1) == reportedFailure {
-		d.outage <- err
+// outage notes that the store is failing. It never blocks.
+func (d *waitDisplay) outage(cause error) {
+	select {
+	case d.outages <- cause:
+	default:
 	}
 }
 
@@ -96,7 +91,7 @@ func (d *waitDisplay) show(ctx context.Context, locks *baton.Client) {
 			if due == nil && (!d.quiet || len(d.outerTokens) > 0) {
 				due = time.After(d.delay)
 			}
-		case err := <-d.outage:
+		case err := <-d.outages:
 			d.app.say("%v: %s; retrying", baton.ErrUnavailable, errorText(err))
 		case <-due:
 			if status, err := locks.Inspect(ctx, d.name); err == nil { // the acquire itself reports an outage
