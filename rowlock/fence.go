@@ -99,7 +99,20 @@ func (f *Fence) Reset(ctx context.Context, name string) error {
 	if err := seam.CheckName(name); err != nil {
 		return failed(ctx, "fence", err)
 	}
-	subject, end := fenceSubject(name), f.db.deadline()
+	end := f.db.deadline()
+	if f.db.wait == forever || f.db.wait > longestRound || f.db.dialect == SQLite {
+		return f.reset(ctx, name, end)
+	}
+
+	// Connecting and BEGIN can hang too. This limit comes after those of await.
+	overdue := failed(ctx, fenceSubject(name), errNoAnswer)
+	return within(ctx, max(f.db.wait, leastWait)+2*answerTimeout, overdue, func(ctx context.Context) error {
+		return f.reset(ctx, name, end)
+	})
+}
+
+func (f *Fence) reset(ctx context.Context, name string, end deadline) error {
+	subject := fenceSubject(name)
 	return retry(ctx, f.db.attempts, func() error {
 		return f.db.attempt(ctx, subject, end, func(s *session) error {
 			// On SQLite, BEGIN itself may wait without a bound, so there is no transaction.

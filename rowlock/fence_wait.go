@@ -13,7 +13,7 @@ import (
 // a lock, before a fence with [WithWait] reports it as unavailable.
 const answerTimeout = 2 * time.Second
 
-var errNoAnswer = fmt.Errorf("%w: the database did not answer within %v", baton.ErrUnavailable, answerTimeout)
+var errNoAnswer = fmt.Errorf("%w: the database did not answer", baton.ErrUnavailable)
 
 // await runs a step in tx that may have to wait for a name's row. It returns
 // ErrBusy only on evidence that the database is there, because a caller treats

@@ -15,7 +15,7 @@ type Option func(*database) error
 // never the statements of a [TxFunc]. By default a wait lasts until its context
 // ends.
 //
-// If the database stops answering, a fence's wait ends at most 2 s late, with an
+// If the database stops answering, a fence's wait ends a few seconds late, with an
 // error that matches baton.ErrUnavailable and not ErrBusy.
 func WithWait(d time.Duration) Option {
 	return func(db *database) error {

@@ -82,6 +82,9 @@ func TestHungNetworkIsNotABusyFence(t *testing.T) {
 				}
 				hanging := hangingTx{tx, hang}
 				s.wantError(fence.CheckAll(s.ctx, rowlock.SQLTx(hanging), map[string]int64{"a": 1}), baton.ErrUnavailable, "did not answer")
+				if when == "before the check" {
+					s.wantError(fence.Reset(s.ctx, "a"), baton.ErrUnavailable, "did not answer")
+				}
 			})
 		})
 	}
