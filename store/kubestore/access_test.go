@@ -191,3 +191,24 @@ func TestNoRequestIsSentBeforeRetryAfter(t *testing.T) {
 		t.Errorf("the next request came after %v", pause)
 	}
 }
+
+func TestThrottledWatchHoldsUpNoWrite(t *testing.T) {
+	s := newSite(t)
+	s.try(s.peer().Mutex("x"))
+	d, w := s.driver()
+	w.answer = func(req *http.Request) *http.Response {
+		if !req.URL.Query().Has("watch") {
+			return nil
+		}
+		resp := respond(req, http.StatusTooManyRequests, "")
+		resp.Header.Set("Retry-After", "60")
+		return resp
+	}
+	c := claim("x", "A", time.Hour)
+	s.step(d, seam.Join, c, seam.Waiting)
+	await.True(t, "the watch is refused", func() bool { return w.count("WATCH") > 0 })
+	time.Sleep(2 * seam.FallbackPoll) // it would be asked for again in this time
+	if s.step(d, seam.Renew, c, seam.Waiting); w.count("WATCH") != 1 {
+		t.Errorf("%d watches were asked for", w.count("WATCH"))
+	}
+}

@@ -47,8 +47,11 @@ type api struct {
 	server    string
 	namespace string
 
-	resumeAt  atomic.Pointer[time.Time] // after a 429, no request is sent before this
-	succeeded atomic.Bool               // the server has allowed some request on Leases
+	// After a 429, no request is sent before resumeAt. A server also refuses lists
+	// and watches alone, while it fills its cache, and that must not hold up renewals.
+	resumeAt, resumeListsAt atomic.Pointer[time.Time]
+
+	succeeded atomic.Bool // the server has allowed some request on Leases
 }
 
 // request is one call of the API.
@@ -82,7 +85,7 @@ func (a *api) leasePath(leaseName string) string {
 // server asks, and tries again.
 func (a *api) call(ctx context.Context, r request) (reply, error) {
 	for {
-		if err := a.awaitTurn(ctx); err != nil {
+		if err := a.awaitTurn(ctx, r); err != nil {
 			return reply{}, err
 		}
 		if rep, err := a.callOnce(ctx, r); !errors.Is(err, errThrottled) {
@@ -91,11 +94,21 @@ func (a *api) call(ctx context.Context, r request) (reply, error) {
 	}
 }
 
-func (a *api) awaitTurn(ctx context.Context) error {
-	if at := a.resumeAt.Load(); at != nil && time.Until(*at) > 0 && !sleep(ctx, time.Until(*at)) {
-		return errThrottled
+// awaitTurn waits until the server's latest Retry-After has passed.
+func (a *api) awaitTurn(ctx context.Context, r request) error {
+	for _, at := range []*time.Time{a.resumeAt.Load(), a.throttleOf(r).Load()} {
+		if at != nil && time.Until(*at) > 0 && !sleep(ctx, time.Until(*at)) {
+			return errThrottled
+		}
 	}
 	return nil
+}
+
+func (a *api) throttleOf(r request) *atomic.Pointer[time.Time] {
+	if r.verb == "list" || r.verb == "watch" {
+		return &a.resumeListsAt
+	}
+	return &a.resumeAt
 }
 
 func (a *api) callOnce(ctx context.Context, r request) (reply, error) {
@@ -156,25 +169,32 @@ func (a *api) refusal(ctx context.Context, r request, resp *http.Response) error
 		return seam.Permanent(fmt.Errorf("the namespace %q does not exist; create it, or name another", a.namespace))
 	case code == http.StatusTooManyRequests:
 		seconds, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32) // one second if it is missing
-		a.resumeAt.Store(new(time.Now().Add(min(time.Duration(max(seconds, 1))*time.Second, maxRetryAfter))))
+		a.throttleOf(r).Store(new(time.Now().Add(min(time.Duration(max(seconds, 1))*time.Second, maxRetryAfter))))
 		return errThrottled
 	case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout, code == http.StatusGone:
 		return err
-	case code != http.StatusUnauthorized && code != http.StatusForbidden:
-		return seam.Permanent(err)
-	case r.verb != "" && a.restarting(ctx):
-		return fmt.Errorf("%w (it is not ready yet)", err)
 	case code == http.StatusUnauthorized:
 		return seam.Denied(fmt.Errorf("%w; check the token or certificate that Baton logs in with", err))
+	case code == http.StatusForbidden:
+		return a.forbidden(ctx, r, err)
+	}
+	return seam.Permanent(err)
+}
+
+// forbidden explains a 403, whose text is in err.
+func (a *api) forbidden(ctx context.Context, r request, err error) error {
+	switch {
 	case r.verb == "":
 		return seam.Denied(err)
+	case a.restarting(ctx):
+		return fmt.Errorf("%w (it is not ready yet)", err)
 	}
 	verb := r.verb
-	if match := deniedVerb.FindStringSubmatch(status.Message); match != nil {
+	if match := deniedVerb.FindStringSubmatch(err.Error()); match != nil {
 		verb = match[1] // creating by PUT takes both create and update
 	}
-	return seam.Denied(fmt.Errorf("may not %s leases in the namespace %q; a Role must allow the verb %q: %w",
-		verb, a.namespace, verb, err))
+	return seam.Denied(fmt.Errorf("Baton needs the verb %q on leases in the namespace %q, which a Role must allow: %w",
+		verb, a.namespace, err))
 }
 
 // restarting reports whether a server that used to accept this client is not

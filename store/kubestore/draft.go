@@ -12,8 +12,13 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// microTime is the only form of time that a Lease's spec accepts.
-const microTime = "2006-01-02T15:04:05.000000Z"
+const (
+	// microTime is the only form of time that a Lease's spec accepts.
+	microTime = "2006-01-02T15:04:05.000000Z"
+
+	// nearHead is how many processes may be ahead of a waiter that watches.
+	nearHead = 16
+)
 
 // draft is the next version of a Lease: a snapshot with some operations applied.
 // It does no I/O.
@@ -67,9 +72,6 @@ func (d *draft) step(op seam.Op, c *seam.Claim) seam.Result {
 	if res.TTL > 0 {
 		d.renewed[c.ID] = res.TTL
 	}
-	if res.State == seam.Waiting {
-		res.Poll = d.untilExpiryAhead(c.ID)
-	}
 	return res
 }
 
@@ -81,19 +83,23 @@ func (d *draft) hasRoomFor(c *seam.Claim) bool {
 	return size <= maxQueueBytes
 }
 
-// untilExpiryAhead returns when a waiter should look for dead claims ahead of
-// it, which is the one change that no watch reports. For a waiter far back it
-// returns 0, which means at its next renewal.
-func (d *draft) untilExpiryAhead(id string) time.Duration {
-	const nearHead = 16
-	entries, soonest := d.queue.Entries(), forever
-	for _, e := range entries[:min(len(entries), nearHead)] {
+// pollAfter returns when a waiter should ask again, and whether it should watch.
+//
+// A waiter near the head watches, and asks only when a claim ahead of it is due
+// to expire, which no watch reports. One with many other processes ahead of it
+// polls slowly instead, because each write is sent to every watcher.
+func (d *draft) pollAfter(id string) (poll time.Duration, watch bool) {
+	owners, soonest := map[string]bool{}, seam.MaxWaitTTL
+	for _, e := range d.queue.Entries() {
 		if e.ID == id {
-			return min(soonest+time.Millisecond, seam.MaxWaitTTL)
+			break
 		}
-		soonest = min(soonest, e.Expires.Sub(d.now))
+		owners[e.Owner], soonest = true, min(soonest, e.Expires.Sub(d.now)+time.Millisecond)
 	}
-	return 0
+	if len(owners) > nearHead {
+		return seam.PollAfter(len(owners), 0), false
+	}
+	return soonest, true
 }
 
 // changed reports whether the draft differs from its base, and so must be written.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/await"
 )
 
 func TestUncontendedStepsTakeOneRequestEach(t *testing.T) {
@@ -42,6 +43,29 @@ func TestCrowdInOneProcessRenewsWithOneWriteAndDoesNotPoll(t *testing.T) {
 	if requests := p.total() - before; requests > periods+1 {
 		t.Errorf("%d periods of renewal took %d requests", periods, requests)
 	}
+}
+
+func TestWaiterBehindManyProcessesWatchesOnlyWhenItComesNear(t *testing.T) {
+	s := newSite(t)
+	d, _ := s.driver()
+	var ahead []*seam.Claim
+	for i := range 20 {
+		c := claim("x", fmt.Sprint("AHEAD", i), time.Hour)
+		c.Shared, c.Owner = true, c.ID
+		s.step(d, seam.Join, c, seam.Held)
+		ahead = append(ahead, c)
+	}
+	p := s.peer()
+	wins := s.queue(p.Mutex("x"), "baton-x")
+	if await.True(t, "the waiter has polled", func() bool { return p.count("GET") >= 2 }); p.count("WATCH") > 0 {
+		t.Error("a waiter far back watches")
+	}
+	for _, c := range ahead[1:] {
+		s.step(d, seam.Leave, c, seam.Left)
+	}
+	await.True(t, "the waiter watches", func() bool { return p.count("WATCH") > 0 })
+	s.step(d, seam.Leave, ahead[0], seam.Left)
+	wins()
 }
 
 func TestFullQueueAnswersBusyAndStillTakesARunLog(t *testing.T) {
@@ -82,7 +106,7 @@ func BenchmarkGrants(b *testing.B) {
 			var callers sync.WaitGroup
 			b.ResetTimer()
 			for i := range load.callers {
-				lock := peers[i%load.clients].Mutex(fmt.Sprint(i%load.names), baton.WithTTL(15*time.Second))
+				lock := peers[i%load.clients].Mutex(fmt.Sprint(i%load.names), baton.WithTTL(15*time.Second), baton.WithOwner(fmt.Sprint("client-", i%load.clients)))
 				callers.Go(func() {
 					for started.Add(1) <= int64(b.N) {
 						if err := lock.Do(b.Context(), func(context.Context, *baton.Lease) error { return nil }); err != nil {
@@ -119,4 +143,30 @@ func BenchmarkHandOver(b *testing.B) {
 	slices.Sort(times)
 	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
 	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
+}
+
+// BenchmarkHerd has a hundred clients ask for one name at once, as the pods of a
+// large Deployment do when they start. One operation serves them all.
+func BenchmarkHerd(b *testing.B) {
+	const clients = 100
+	s, requests := newSite(b), 0
+	for b.Loop() {
+		peers := make([]peer, clients)
+		var callers sync.WaitGroup
+		for i := range peers {
+			peers[i] = s.peer()
+			lock := peers[i].Mutex("x", baton.WithTTL(15*time.Second), baton.WithOwner(fmt.Sprint("pod-", i)))
+			callers.Go(func() {
+				if err := lock.Do(b.Context(), func(context.Context, *baton.Lease) error { return nil }); err != nil {
+					b.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+		for _, p := range peers {
+			requests += p.total()
+			s.ok(p.Close())
+		}
+	}
+	b.ReportMetric(float64(requests)/float64(b.N*clients), "requests/grant")
 }

@@ -70,9 +70,6 @@ func (d *driver) watchOf(t *tracker) string {
 
 // watch takes in the changes of a Lease, or of all, until the server ends the watch.
 func (d *driver) watch(ctx context.Context, leaseName string) error {
-	if err := d.api.awaitTurn(ctx); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, watchLifetime)
 	defer cancel()
 	// Version 0 starts with the Leases as the server's cache has them, so no
@@ -81,7 +78,11 @@ func (d *driver) watch(ctx context.Context, leaseName string) error {
 	if leaseName != allLeases {
 		query.Set("fieldSelector", "metadata.name="+leaseName)
 	}
-	resp, err := d.api.send(ctx, request{method: http.MethodGet, path: d.api.leasesPath(query), verb: "watch"})
+	r := request{method: http.MethodGet, path: d.api.leasesPath(query), verb: "watch"}
+	if err := d.api.awaitTurn(ctx, r); err != nil {
+		return err
+	}
+	resp, err := d.api.send(ctx, r)
 	if err != nil {
 		return err
 	}

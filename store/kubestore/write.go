@@ -13,7 +13,7 @@ import (
 )
 
 // maxConflictPause is the longest pause before a write that lost a race is tried again.
-const maxConflictPause = 200 * time.Millisecond
+const maxConflictPause = time.Second
 
 var errBacklog = errors.New("the API server did not get through the earlier requests in time")
 
@@ -21,6 +21,7 @@ var errBacklog = errors.New("the API server did not get through the earlier requ
 type operation struct {
 	step   *seam.Step
 	result seam.Result
+	watch  bool // the claim waits near the head of the queue
 
 	edit func(*draft) // if step is nil
 
@@ -62,8 +63,11 @@ func (d *driver) writePending(t *tracker) {
 		err := d.commit(t, batch, conflicts > 0)
 		<-d.writerSlots
 		if errors.Is(err, errConflict) {
-			// Pause in proportion to the time that a write takes, and longer after each loss.
-			sleep(d.ctx, rand.N(1+min(time.Since(start)*time.Duration(conflicts), maxConflictPause)))
+			// Pause in proportion to the time that a write takes, and longer after each
+			// loss. A holder does not pause, so that a crowd cannot cost it its lease.
+			if !d.hasHolder(t, batch) {
+				sleep(d.ctx, rand.N(1+min(time.Since(start)*time.Duration(conflicts), maxConflictPause)))
+			}
 			conflicts++
 			batch = dropOverdue(batch, err)
 			continue
@@ -71,6 +75,13 @@ func (d *driver) writePending(t *tracker) {
 		d.finish(t, batch, err)
 		batch, conflicts = nil, 0
 	}
+}
+
+// hasHolder reports whether a batch has a step of a claim that holds.
+func (d *driver) hasHolder(t *tracker, batch []*operation) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(batch, func(op *operation) bool { return op.step != nil && t.tokens[op.step.Claim.ID] > 0 })
 }
 
 // morePending reports whether operations wait. If none does, the writer is done.
@@ -134,6 +145,9 @@ func (d *driver) commit(t *tracker, batch []*operation, readFirst bool) (err err
 	defer cancel()
 	d.mu.Lock()
 	base, tokens := t.latest, maps.Clone(t.tokens)
+	if others := len(base.claims) - len(tokens); others > nearHead && d.watches[d.watchOf(t)] == nil {
+		readFirst = true // one of so many has almost surely written since
+	}
 	d.mu.Unlock()
 	if !readFirst && base.err == nil {
 		if next := apply(base, tokens, batch); next.changed() {
@@ -170,6 +184,9 @@ func apply(base *snapshot, tokens map[string]int64, batch []*operation) *draft {
 			op.result = next.step(seam.Renew, op.step.Claim)
 		case op.step != nil:
 			op.result = next.step(op.step.Op, op.step.Claim)
+		}
+		if op.watch = false; op.result.State == seam.Waiting {
+			op.result.Poll, op.watch = next.pollAfter(op.step.Claim.ID)
 		}
 	}
 	return next
@@ -241,11 +258,11 @@ func (d *driver) finish(t *tracker, batch []*operation, err error) {
 		if op.step != nil && err == nil {
 			t.note(op.step, op.result)
 		}
+		if op.watch && err == nil {
+			d.startWatch(t.leaseName)
+		}
 	}
 	wakeUps := t.news()
-	if _, waits := t.waiter(); waits {
-		d.startWatch(t.leaseName)
-	}
 	d.mu.Unlock()
 	if err != nil && d.ctx.Err() != nil {
 		err = seam.ErrDriverClosed
