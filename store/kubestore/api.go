@@ -97,7 +97,7 @@ func (a *api) call(ctx context.Context, r request) (reply, error) {
 // awaitTurn waits until the server's latest Retry-After has passed.
 func (a *api) awaitTurn(ctx context.Context, r request) error {
 	for _, at := range []*time.Time{a.resumeAt.Load(), a.throttleOf(r).Load()} {
-		if at != nil && time.Until(*at) > 0 && !sleep(ctx, time.Until(*at)) {
+		if at != nil && !sleep(ctx, time.Until(*at)) {
 			return errThrottled
 		}
 	}
@@ -209,6 +209,9 @@ func (a *api) restarting(ctx context.Context) bool {
 
 // sleep waits for d, and reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return true
+	}
 	select {
 	case <-time.After(d):
 		return true

@@ -11,19 +11,15 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-const (
-	// maxWriters is how many Leases a client works on at once.
-	maxWriters = 32
-
-	// callTimeout bounds an operation other than a step.
-	callTimeout = 15 * time.Second
-)
+// callTimeout bounds an operation other than a step.
+const callTimeout = 15 * time.Second
 
 // driver is one client's access to the Leases of a namespace.
 //
 // Operations on a name wait in its tracker, and one goroutine applies all that
-// are waiting in a single write (write.go). Watches bring other clients' writes
-// (watch.go), and upkeep.go drops what is no longer needed.
+// are waiting in a single write (write.go), when its turn comes (turns.go).
+// Watches bring other clients' writes (watch.go), and upkeep.go drops what is no
+// longer needed.
 type driver struct {
 	env         seam.Env
 	api         *api
@@ -33,7 +29,7 @@ type driver struct {
 	ctx          context.Context // ends with Close
 	cancel       context.CancelFunc
 	goroutines   sync.WaitGroup
-	writerSlots  chan struct{}
+	lanes        [laneCount]lane
 	deleteDenied atomic.Bool
 
 	mu       sync.Mutex
@@ -44,7 +40,7 @@ type driver struct {
 
 func newDriver(env seam.Env, api *api, prefix prefix) *driver {
 	d := &driver{
-		env: env, api: api, prefix: prefix, writerSlots: make(chan struct{}, maxWriters),
+		env: env, api: api, prefix: prefix, lanes: newLanes(),
 		trackers: map[string]*tracker{}, watches: map[string]context.CancelFunc{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())

@@ -19,6 +19,7 @@ type tracker struct {
 
 	pending []*operation
 	writing bool // a goroutine is working through pending
+	turn
 
 	// tokens has this client's claims by id, with 0 for those that wait.
 	tokens map[string]int64

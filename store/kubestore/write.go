@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
 )
-
-// maxConflictPause is the longest pause before a write that lost a race is tried again.
-const maxConflictPause = time.Second
 
 var errBacklog = errors.New("the API server did not get through the earlier requests in time")
 
@@ -42,6 +38,13 @@ func (d *driver) enqueue(name string, op *operation) {
 	defer d.mu.Unlock()
 	t := d.track(name)
 	t.pending = append(t.pending, op)
+	if op.step != nil && op.step.Progress != nil {
+		op.step.Progress.Store(&d.lanes[op.lane()].progress)
+	}
+	if op.lane() < t.waitsIn {
+		t.waitsIn = renewalLane // no lane is more urgent, so the channel is closed only once
+		close(t.hurry)
+	}
 	if !t.writing {
 		t.writing = true
 		d.goroutines.Go(func() { d.writePending(t) })
@@ -56,32 +59,26 @@ func (d *driver) enqueue(name string, op *operation) {
 // batch that loses a race is applied again, with those that have come since.
 func (d *driver) writePending(t *tracker) {
 	var batch []*operation
-	for conflicts := 0; len(batch) > 0 || d.morePending(t); {
-		d.writerSlots <- struct{}{}
+	for losses := 0; len(batch) > 0 || d.morePending(t); {
+		sleep(d.ctx, d.pauseBefore(t, batch, losses))
+		release := d.takeSlot(t, batch)
 		batch = d.takePending(t, batch)
 		start := time.Now()
-		err := d.commit(t, batch, conflicts > 0)
-		<-d.writerSlots
+		err := d.commit(t, batch, losses > 0)
+		if errors.Is(err, errConflict) && losses == 0 {
+			// That was most likely an old snapshot rather than a race.
+			start = time.Now()
+			err = d.commit(t, batch, true)
+		}
+		release()
+		d.noteWrite(t, start, err)
 		if errors.Is(err, errConflict) {
-			// Pause in proportion to the time that a write takes, and longer after each
-			// loss. A holder does not pause, so that a crowd cannot cost it its lease.
-			if !d.hasHolder(t, batch) {
-				sleep(d.ctx, rand.N(1+min(time.Since(start)*time.Duration(conflicts), maxConflictPause)))
-			}
-			conflicts++
-			batch = dropOverdue(batch, err)
+			batch, losses = dropOverdue(batch, err), losses+1
 			continue
 		}
 		d.finish(t, batch, err)
-		batch, conflicts = nil, 0
+		batch, losses = nil, 0
 	}
-}
-
-// hasHolder reports whether a batch has a step of a claim that holds.
-func (d *driver) hasHolder(t *tracker, batch []*operation) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.ContainsFunc(batch, func(op *operation) bool { return op.step != nil && t.tokens[op.step.Claim.ID] > 0 })
 }
 
 // morePending reports whether operations wait. If none does, the writer is done.

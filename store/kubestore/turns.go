@@ -1,0 +1,116 @@
+package kubestore
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+)
+
+// This file decides when a name's writer may go: among the names of one client,
+// and among the clients that compete for one Lease.
+
+// The API server takes only some hundreds of writes a second, so a burst of names
+// can last for seconds. Each kind of work therefore waits in a lane of its own,
+// and no renewal waits behind a join. The lanes are in order of urgency.
+const (
+	renewalLane = iota
+	releaseLane // also marks, run logs and evictions
+	joinLane    // also polls
+	laneCount
+)
+
+const (
+	// maxPause is the longest that a writer pauses for the sake of other clients.
+	maxPause = time.Second
+
+	// After so many writes in a row, a writer leaves a gap. Another client has to
+	// read before it writes, and would otherwise lose every race.
+	streakAlone  = 8
+	streakShared = 3 // if the Lease has other clients' claims
+)
+
+// lane limits how many Leases a client works on at once, for one kind of work.
+type lane struct {
+	slots    chan struct{}
+	progress seam.Progress
+}
+
+func newLanes() (lanes [laneCount]lane) {
+	for i, slots := range [laneCount]int{renewalLane: 16, releaseLane: 24, joinLane: 12} {
+		lanes[i].slots = make(chan struct{}, slots)
+	}
+	return lanes
+}
+
+func (o *operation) lane() int {
+	switch {
+	case o.is(seam.Renew):
+		return renewalLane
+	case o.is(seam.Leave), o.step == nil:
+		return releaseLane
+	}
+	return joinLane
+}
+
+// turn is the part of a tracker that says when its writer may go.
+type turn struct {
+	waitsIn int           // the lane in which the writer last waited for a slot
+	hurry   chan struct{} // closed when an operation arrives that belongs in a more urgent lane
+
+	streak    int           // writes in a row, with no gap in which another client could write
+	lastWrite time.Time     // when the latest attempt ended
+	writeTime time.Duration // how long that took
+}
+
+// takeSlot waits for a slot in the lane of the name's most urgent operation.
+func (d *driver) takeSlot(t *tracker, batch []*operation) (release func()) {
+	for {
+		d.mu.Lock()
+		t.waitsIn, t.hurry = joinLane, make(chan struct{})
+		for _, op := range slices.Concat(batch, t.pending) {
+			t.waitsIn = min(t.waitsIn, op.lane())
+		}
+		slots, hurry := d.lanes[t.waitsIn].slots, t.hurry
+		d.mu.Unlock()
+		select {
+		case slots <- struct{}{}:
+			return func() { <-slots }
+		case <-hurry:
+		}
+	}
+}
+
+// noteWrite records an attempt to commit a batch.
+func (d *driver) noteWrite(t *tracker, start time.Time, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if t.streak++; err != nil || start.Sub(t.lastWrite) > t.writeTime {
+		t.streak = 0
+	}
+	t.lastWrite, t.writeTime = time.Now(), time.Since(start)
+}
+
+// pauseBefore returns how long to leave the Lease to other clients, before an
+// attempt to commit a batch that has lost so many races.
+func (d *driver) pauseBefore(t *tracker, batch []*operation, losses int) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if losses == 0 {
+		if t.streak >= streakAlone || t.streak >= streakShared && len(t.latest.claims) > len(t.tokens) {
+			return min(t.writeTime*3/2, maxPause)
+		}
+		return 0
+	}
+	// A holder does not pause, so that a crowd cannot cost it its lease.
+	if slices.ContainsFunc(batch, func(op *operation) bool { return op.step != nil && t.tokens[op.step.Claim.ID] > 0 }) {
+		return 0
+	}
+	// The pause grows with each loss, as far as the number of rivals calls for.
+	owners := map[string]bool{}
+	for _, c := range t.latest.claims {
+		owners[c.Owner] = true
+	}
+	return rand.N(1 + min(t.writeTime*time.Duration(min(losses, len(owners)/2)), maxPause))
+}
