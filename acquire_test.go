@@ -3,6 +3,7 @@ package baton_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -280,13 +281,33 @@ func TestRenewalThatExtendsNothingIsAFailure(t *testing.T) {
 				}
 				return faultdriver.Pass
 			})
-			w.queue(w.ctx, a.Mutex("x"))
+			done := w.queue(w.ctx, a.Mutex("x"))
 			time.Sleep(ttl)
+			if state == seam.Held {
+				err := (<-done).lease.Release(w.ctx)
+				w.is(err, baton.ErrLost)
+				equal(w, "whether the error blames the answer", strings.Contains(err.Error(), "it answered step"), true)
+			} else {
+				equal(w, "the count of Joins, once the first claim has lapsed", a.Count(seam.Join), 2)
+			}
 			if n := a.Count(seam.Renew); n > flood {
 				w.Fatalf("it sent %d renewals in one TTL", n)
 			}
 		})
 	}
+}
+
+func TestTryOnAHungStoreFailsInTwoSecondsOnceConnected(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		a.DelayReplies(3 * time.Second) // as connecting can take
+		w.hold(a.Mutex("x"))
+		a.Cut()
+		start := time.Now()
+		_, err := a.Mutex("y").TryAcquire(w.ctx)
+		w.is(err, baton.ErrUnavailable)
+		w.between(start, 2*time.Second, 2100*time.Millisecond)
+	})
 }
 
 // tamper returns a store whose steps go through submit.

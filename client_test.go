@@ -2,10 +2,12 @@ package baton_test
 
 import (
 	"context"
+	"iter"
 	"testing"
 	"time"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
 )
 
 func TestCloseWaitsForARunningFunction(t *testing.T) {
@@ -63,10 +65,9 @@ func TestClosedClientRefusesEverything(t *testing.T) {
 		w.is(a.Forget(w.ctx, "x"), baton.ErrClosed)
 		_, err := a.Once(w.ctx, "x", time.Now(), nothing)
 		w.is(err, baton.ErrClosed)
-		for _, err = range a.List(w.ctx, "") {
-			break
-		}
-		w.is(err, baton.ErrClosed)
+		w.is(firstError(a.List(w.ctx, "")), baton.ErrClosed)
+		w.is(firstError(a.Jobs(w.ctx, "")), baton.ErrClosed)
+		w.is(firstError(a.Watch(w.ctx, "x")), baton.ErrClosed)
 	})
 }
 
@@ -117,4 +118,41 @@ func TestCloseEndsCallsThatHang(t *testing.T) {
 			})
 		})
 	}
+}
+
+// deafToContext is a driver whose listings hang, whatever their context does.
+type deafToContext struct {
+	seam.Driver
+	until <-chan struct{}
+}
+
+func (d deafToContext) List(context.Context, string) iter.Seq2[seam.Queue, error] {
+	return func(func(seam.Queue, error) bool) { <-d.until }
+}
+
+func TestListReturnsWithItsContextThoughTheDriverDoesNot(t *testing.T) {
+	simulate(t, func(w *world) {
+		store := w.store
+		w.store = seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+			driver, err := seam.Open(store, env)
+			return deafToContext{driver, w.ctx.Done()}, err
+		})
+		ctx, cancel := context.WithTimeout(w.ctx, 200*time.Millisecond)
+		defer cancel()
+		start := time.Now()
+		w.is(firstError(w.process().List(ctx, "")), context.DeadlineExceeded)
+		w.between(start, 200*time.Millisecond, 200*time.Millisecond)
+	})
+}
+
+func TestWaitOfTheClientIsTheDefaultOfItsLocks(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, start := w.process(baton.WithWait(time.Second)), time.Now()
+		lease := w.hold(a.Mutex("x"))
+		w.is(a.Mutex("x").Do(w.ctx, nothing), baton.ErrBusy)
+		w.is(a.Shared("x", baton.WithWait(2*time.Second)).Do(w.ctx, nothing), baton.ErrBusy)
+		w.between(start, 3*time.Second, 3*time.Second)
+		time.AfterFunc(time.Minute, func() { _ = lease.Release(w.ctx) })
+		w.ok(a.Lead(w.ctx, "x", nothing))
+	})
 }

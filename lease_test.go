@@ -190,6 +190,23 @@ func TestFailedReleaseIsRetriedOnlyUntilTheClaimExpires(t *testing.T) {
 	})
 }
 
+func TestRepeatedReleaseFailsForAsLongAsTheClaimIsStored(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		x, y := w.hold(a.Mutex("x", baton.WithTTL(time.Hour))), w.hold(a.Mutex("y"))
+		a.Refuse()
+		for range 3 {
+			w.is(x.Release(w.ctx), baton.ErrUnavailable)
+			w.is(y.Release(w.ctx), baton.ErrUnavailable)
+		}
+		time.Sleep(2 * ttl)
+		w.ok(y.Release(w.ctx)) // it has expired
+		a.Heal()
+		w.ok(x.Release(w.ctx))
+		equal(w, "the count of claims", len(w.claims(a, "x")), 0)
+	})
+}
+
 func TestStuckObserverDelaysNoLoss(t *testing.T) {
 	simulate(t, func(w *world) {
 		a := w.process(baton.WithObserver(func(e baton.Event) {

@@ -47,9 +47,9 @@ func TestBadArgumentsAreInvalidAndNameTheLimit(t *testing.T) {
 		w.is(a.Lead(w.ctx, "x", nothing, baton.WithWait(0)), baton.ErrInvalid)
 		w.is(a.Evict(w.ctx, "x", ""), baton.ErrInvalid)
 		w.is(a.Forget(w.ctx, ""), baton.ErrInvalid)
-		for _, err := range a.List(w.ctx, "\n") {
-			w.is(err, baton.ErrInvalid)
-		}
+		w.is(firstError(a.List(w.ctx, "\n")), baton.ErrInvalid)
+		w.is(firstError(a.Jobs(w.ctx, "\n")), baton.ErrInvalid)
+		w.is(firstError(a.Watch(w.ctx, "")), baton.ErrInvalid)
 		equal(w, "the count of steps", a.Count(seam.Join, seam.Try), 0)
 
 		_, err := baton.New(w.store, baton.WithMaxHold(time.Second))

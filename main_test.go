@@ -3,6 +3,7 @@ package baton_test
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"sync"
 	"testing"
@@ -134,3 +135,13 @@ func equal[T comparable](w *world, what string, got, want T) {
 }
 
 func nothing(context.Context, *baton.Lease) error { return nil }
+
+// firstError returns the first error of a listing, or nil if it has none.
+func firstError[T any](listing iter.Seq2[T, error]) error {
+	for _, err := range listing {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -12,12 +12,7 @@ import (
 	"github.com/baton/baton/internal/testkit/faultdriver"
 )
 
-func failMarks(op seam.Op, _ *seam.Claim) faultdriver.Action {
-	if op == faultdriver.OpMark {
-		return faultdriver.DropRequest
-	}
-	return faultdriver.Pass
-}
+var failMarks = drop(faultdriver.OpMark)
 
 // run starts a tick whose work takes d, and returns once it has begun or waits.
 func (w *world) run(p *process, tick time.Time, d time.Duration, opts ...baton.Option) {
@@ -209,5 +204,64 @@ func TestLeadThatEndsBetweenAttemptsSaysWhatWasInItsWay(t *testing.T) {
 		ctx, cancel := context.WithTimeout(w.ctx, ttl+100*time.Millisecond)
 		defer cancel()
 		w.is(a.Lead(ctx, "x", nothing), baton.ErrUnavailable, context.DeadlineExceeded)
+	})
+}
+
+// hungReads is a driver whose reads hang, while its steps work.
+type hungReads struct{ seam.Driver }
+
+func (hungReads) Read(ctx context.Context, _ string) (seam.Queue, error) {
+	<-ctx.Done()
+	return seam.Queue{}, ctx.Err()
+}
+
+func (w *world) processWithHungReads() *process {
+	store := w.store
+	defer func() { w.store = store }()
+	w.store = seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+		driver, err := seam.Open(store, env)
+		return hungReads{driver}, err
+	})
+	return w.process()
+}
+
+func TestHungReadDoesNotDelayTheGrantOfATick(t *testing.T) {
+	simulate(t, func(w *world) {
+		start := time.Now()
+		w.run(w.process(), start.Add(-time.Hour), time.Second)
+		_, err := w.processWithHungReads().Once(w.ctx, "job", start, nothing, baton.WithWait(time.Minute))
+		w.ok(err)
+		w.between(start, time.Second, time.Second)
+	})
+}
+
+func TestWaitOfOnceEndsThoughReadsFailOrHang(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.run(w.process(), time.Now().Add(-time.Hour), time.Hour)
+		failing := w.process()
+		failing.Intercept(drop(faultdriver.OpRead))
+		for _, p := range []*process{failing, w.processWithHungReads()} {
+			start := time.Now()
+			_, err := p.Once(w.ctx, "job", start, nothing, baton.WithWait(3*time.Second))
+			w.is(err, baton.ErrBusy)
+			w.between(start, 3*time.Second, 3600*time.Millisecond)
+		}
+	})
+}
+
+func TestCallersThatStandByForATickSeldomRead(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, crowded, lone, tick := w.process(), w.process(), w.process(), time.Now()
+		w.run(a, tick, 10*time.Second, baton.WithAtLeastOnce())
+		w.run(lone, tick, 0, baton.WithAtLeastOnce())
+		for range 100 {
+			w.run(crowded, tick, 0, baton.WithAtLeastOnce())
+		}
+		time.Sleep(10*time.Second - time.Millisecond)
+		if many, one := crowded.Count(faultdriver.OpRead), lone.Count(faultdriver.OpRead); many > 12 || one > 12 {
+			w.Errorf("100 callers of one client read %d times, and a lone caller %d times", many, one)
+		}
+		time.Sleep(time.Second)
+		equal(w, "the count of runs", len(w.job(a).Runs), 1)
 	})
 }
