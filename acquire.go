@@ -3,7 +3,6 @@ package baton
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -87,74 +86,86 @@ func (a *acquisition) failure(err error) error {
 	return failure("acquire", err, a.Names...)
 }
 
-// acquire waits until the engine has a lease or an error for the caller.
-func (a *acquisition) acquire() (lease *Lease, err error) {
+// acquire waits until the engine has a lease or an error for the caller. A crowd
+// contends for the client's mutex, so this takes it as seldom as it can.
+func (a *acquisition) acquire() (*Lease, error) {
 	c := a.lock.client
 	if a.ctx.Err() != nil && !c.closed() {
 		return nil, storecall.ContextError(a.ctx)
 	}
-	var uninterrupted time.Duration
+	now := c.lock()
+	c.engine.Start(now, &a.Acquisition, a)
 	if a.ctx.Done() == nil {
-		uninterrupted = engine.Overdue(a.TTL)
+		c.unlockAndWait(engine.Overdue(a.TTL))
+		now = c.lock()
 	}
-	c.engine.Start(c.lock(), &a.Acquisition, a)
-	c.unlockAndWait(uninterrupted)
-	defer func() {
-		if lease == nil { // an observer may have panicked
-			a.cleanUp(err)
-		}
-	}()
-	var stop error // why the caller wants to stop waiting
-	for {
-		news, err := a.check(stop)
+	for stop := error(nil); ; now = c.lock() {
+		// A lease that is ready is taken even by a caller that wants to stop. In a
+		// crowd, every grant goes to the caller that is closest to its deadline.
+		taken, err := a.Take(now, &a.lease.state, (*leaseEvents)(&a.lease))
 		switch {
-		case err != nil:
-			return nil, err
-		case news == nil:
+		case taken:
+			a.lease.since = now.Steady
+			c.unlock()
 			return &a.lease, nil
+		case err != nil || stop != nil:
+			return nil, a.explain(stop, a.giveUp(now))
 		}
-		select {
-		case <-news:
-		case stop = <-a.stopped:
-		case <-a.ctx.Done():
-			stop = errContextEnded
-		}
+		stop = a.wait()
 	}
 }
 
 var errContextEnded = errors.New("the caller's context has ended")
 
-// check takes the lease if it is ready, even for a caller that wants to stop: in
-// a crowd every grant goes to the caller that is closest to its deadline. If the
-// caller must go on waiting, check returns the channel to wait on.
-func (a *acquisition) check(stop error) (news <-chan struct{}, err error) {
-	c := a.lock.client
-	now := c.lock()
-	taken, err := a.Take(now, &a.lease.state, (*leaseEvents)(&a.lease))
-	switch {
-	case taken:
-		a.lease.since = now.Steady
-	case stop != nil:
-		err = a.Cancel(now)
-	case err == nil:
-		news = a.news.channel()
-	}
+// wait releases the client's mutex, and sleeps until the engine has news. It
+// returns why the caller wants to stop, if it does.
+func (a *acquisition) wait() (stop error) {
+	news := a.news.channel()
 	name, reason, waited := a.Waiting()
-	c.unlock()
-
-	switch {
-	case taken:
-		return nil, nil
-	case errors.Is(stop, errContextEnded):
-		return nil, withContextError(a.ctx, err)
-	case stop != nil:
-		return nil, stop
-	case a.onRefusal != nil && errors.Is(err, ErrBusy):
-		return nil, a.onRefusal(err)
-	case waited && err == nil:
+	a.lock.client.unlock()
+	if waited && (!a.announced || reason != a.reason) {
 		a.announce(name, reason)
 	}
-	return news, err
+	select {
+	case <-news:
+		return nil
+	case stop = <-a.stopped:
+		return stop
+	case <-a.ctx.Done():
+		return errContextEnded
+	}
+}
+
+// giveUp ends the acquisition, releases the client's mutex, and returns what was
+// in the caller's way. If the store is answering, it gives the claims a moment to
+// go, so that they are not in the way of the caller's next move.
+func (a *acquisition) giveUp(now engine.Time) (obstacle error) {
+	obstacle = a.Cancel(now)
+	removals := a.PendingRemovals()
+	a.lock.client.unlock()
+	if len(removals) == 0 || errors.Is(obstacle, ErrUnavailable) {
+		return obstacle
+	}
+	if a.Try {
+		ctx, cancel := context.WithTimeout(a.ctx, engine.MaxReleaseWait-cleanUpWait)
+		defer cancel()
+		awaitAll(removals, ctx.Done())
+	}
+	awaitAll(removals, time.After(cleanUpWait))
+	return obstacle
+}
+
+// explain returns the error of an acquire that has given up.
+func (a *acquisition) explain(stop, obstacle error) error {
+	switch {
+	case errors.Is(stop, errContextEnded):
+		return withContextError(a.ctx, obstacle)
+	case stop != nil:
+		return stop
+	case a.onRefusal != nil && errors.Is(obstacle, ErrBusy):
+		return a.onRefusal(obstacle)
+	}
+	return obstacle
 }
 
 // obstacle returns what keeps the caller waiting, or nil if that is not yet known.
@@ -165,20 +176,14 @@ func (a *acquisition) obstacle() error {
 	return a.Obstacle(now)
 }
 
-// withContextError returns the error of a wait whose context has ended. The
-// obstacle is what was in the caller's way, if anything was.
-func withContextError(ctx context.Context, obstacle error) error {
-	if obstacle == nil {
-		return storecall.ContextError(ctx)
-	}
-	return fmt.Errorf("%w: %w", obstacle, storecall.ContextError(ctx))
-}
-
 // announce reports that the caller has to wait, or has a new reason to.
 func (a *acquisition) announce(name, reason string) {
-	if a.announced && reason == a.reason {
-		return
-	}
+	reported := false
+	defer func() {
+		if !reported { // an observer or the logger has panicked
+			_ = a.giveUp(a.lock.client.lock())
+		}
+	}()
 	report := &a.lock.client.report
 	if reason != "" {
 		report.log(a.ctx, slog.LevelInfo, "baton: waiting", "name", name, "reason", reason)
@@ -193,26 +198,7 @@ func (a *acquisition) announce(name, reason string) {
 	}
 	a.reason = reason
 	a.observe(EventWaiting, nil)
-	a.announced = true
-}
-
-// cleanUp gives up the claims of an acquire that failed. If the store is
-// answering, it gives them a moment to go, so that they are not in the way of
-// the caller's next move.
-func (a *acquisition) cleanUp(why error) {
-	c := a.lock.client
-	_ = a.Cancel(c.lock())
-	removals := a.PendingRemovals()
-	c.unlock()
-	if len(removals) == 0 || errors.Is(why, ErrUnavailable) {
-		return
-	}
-	if a.Try {
-		ctx, cancel := context.WithTimeout(a.ctx, engine.MaxReleaseWait-cleanUpWait)
-		defer cancel()
-		awaitAll(removals, ctx.Done())
-	}
-	awaitAll(removals, time.After(cleanUpWait))
+	a.announced, reported = true, true
 }
 
 func (a *acquisition) observe(kind EventKind, err error) {

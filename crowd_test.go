@@ -210,3 +210,29 @@ func TestDeadWaiterWithALongTTLCostsFifteenSeconds(t *testing.T) {
 		equal(w, "the lease's end", got.lease.ValidUntil(), time.Now().Add(9*time.Minute))
 	})
 }
+
+func TestOverloadOfManyNamesKeepsTheStoreDoingUsefulWork(t *testing.T) {
+	simulate(t, func(w *world) {
+		const perStep, seconds = 3 * time.Millisecond, 10
+		w.slowStore(perStep)
+		a := w.process(baton.WithTTL(2 * time.Second))
+		bystander := w.hold(a.Mutex("other"))
+		var granted atomic.Int64
+		var callers sync.WaitGroup
+		for i := range 1000 * seconds { // six times what the store can serve
+			time.Sleep(time.Millisecond)
+			callers.Go(func() {
+				ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+				defer cancel()
+				if a.Mutex(strconv.Itoa(i)).Do(ctx, nothing) == nil {
+					granted.Add(1)
+				}
+			})
+		}
+		callers.Wait()
+		w.ok(bystander.Err())
+		if possible := int64(seconds * time.Second / (2 * perStep)); granted.Load() < possible*7/10 {
+			w.Errorf("there were %d grants, of a possible %d", granted.Load(), possible)
+		}
+	})
+}

@@ -1,11 +1,13 @@
 package baton
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 
 	"github.com/baton/baton/internal/engine"
 	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/storecall"
 )
 
 // Match these with [errors.Is]. An error that retrying cannot cure, such as a
@@ -53,6 +55,22 @@ func (e *opError) Error() string {
 		subject += fmt.Sprintf(" and %d more", len(e.names)-1)
 	}
 	return fmt.Sprintf("baton: %s %s: %v", e.op, subject, e.err)
+}
+
+// interruption is the error of a wait whose context has ended. It matches both
+// what was in the caller's way and the context's error.
+type interruption [2]error
+
+func (e *interruption) Unwrap() []error { return e[:] }
+func (e *interruption) Error() string   { return e[0].Error() + ": " + e[1].Error() }
+
+// withContextError returns the error of a wait whose context has ended. The
+// obstacle is what was in the caller's way, if anything was.
+func withContextError(ctx context.Context, obstacle error) error {
+	if obstacle == nil {
+		return storecall.ContextError(ctx)
+	}
+	return &interruption{obstacle, storecall.ContextError(ctx)}
 }
 
 // quote quotes a name, and cuts an invalid one that is too long.

@@ -11,6 +11,7 @@ func (e *Engine) Finish(now Time, s *Step, res seam.Result, err error) {
 	if err == nil {
 		s.progress().Note(now.Steady, s.sent.Steady)
 		e.lastAnswer, e.connected = now.Steady, true
+		e.throttleOf(s.Op).noteAnswer(now.since(s.sent.Steady), s.claim.grantedTTL)
 		err = s.validate(res)
 	}
 	if k := s.claim; k.phase != finished {

@@ -99,18 +99,10 @@ func (w *waitList) admit(now Time, known health) {
 		a.health = known
 		a.join(now)
 		a.claim.fromCrowd = true
-		if w.wasteful && w.length > 2*MaxClaimsPerName && a.halfTimeUsed(now) {
+		if w.wasteful && w.length > 2*MaxClaimsPerName && a.givesUpWithin(now, now.since(a.started)) {
 			a.claim.abandon(now, errTurnedAway) // it is unsent, and its end makes room again
 		}
 	}
-}
-
-func (a *Acquisition) halfTimeUsed(now Time) bool {
-	end := a.Deadline
-	if !a.waitUntil.IsZero() && (end.IsZero() || a.waitUntil.Before(end)) {
-		end = a.waitUntil
-	}
-	return !end.IsZero() && now.since(a.started) > end.Sub(now.Steady)
 }
 
 // passClaimOn gives the claim of a caller that has given up to the next caller,

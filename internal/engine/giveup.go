@@ -24,6 +24,12 @@ func (a *Acquisition) timeToGiveUp(now Time) time.Duration {
 	return min(left, -now.since(waitUntil))
 }
 
+// givesUpWithin reports whether the caller's context or its wait ends within d.
+func (a *Acquisition) givesUpWithin(now Time, d time.Duration) bool {
+	soon := now.Steady.Add(d)
+	return (!a.Deadline.IsZero() && a.Deadline.Before(soon)) || (!a.waitUntil.IsZero() && a.waitUntil.Before(soon))
+}
+
 // toldToWait reports whether the store has said that the caller must wait, or
 // has said so to a caller ahead of it in a crowd.
 func (a *Acquisition) toldToWait() bool {
@@ -88,7 +94,7 @@ func (a *Acquisition) Obstacle(now Time) error {
 	switch {
 	case k.health.err != nil:
 		return StoreError(k.health.err)
-	case k.inFlight != nil && now.since(k.inFlight.sent.Steady) >= hung:
+	case k.inFlight != nil && k.inFlight.silence(now) >= hung:
 		return StoreError(ErrNoAnswer)
 	case busy:
 		return Busy(k.waitReason)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -57,7 +58,7 @@ type callState struct {
 type health struct {
 	unanswered int       // calls that hung, were too slow, or returned an error
 	failed     int       // those among them that returned an error
-	err        error     // the latest cause
+	err        error     // the cause
 	since      time.Time // when the first of them was sent
 	retryAt    time.Time
 }
@@ -67,7 +68,9 @@ func (h *health) noteUnanswered(sent time.Time, err error) {
 		h.since = sent
 	}
 	h.unanswered++
-	h.err = err
+	if h.err == nil || !errors.Is(err, ErrNoAnswer) { // an error says more than a hang does
+		h.err = err
+	}
 }
 
 // send puts a step in the outbox. It reports false if the step is throttled, in

@@ -2,13 +2,21 @@ package engine
 
 import (
 	"container/list"
+	"time"
 
 	"github.com/baton/baton/internal/seam"
 )
 
-// maxInFlight is how many steps of one kind may be with the driver at a time. It
-// is enough to fill the drivers' batches.
-const maxInFlight = 256
+const (
+	// From minInFlight to maxInFlight steps of one kind may be with the driver at a
+	// time. The upper limit is enough to fill the drivers' batches.
+	minInFlight = 32
+	maxInFlight = 256
+
+	// The limit falls while answers take longer than slowAnswer, or than the margin
+	// of the TTL, and rises while they do not.
+	slowAnswer = 250 * time.Millisecond
+)
 
 // throttle limits the steps of one kind that are in flight. Joins, polls and
 // leaves each have a throttle, and renewals have none. So however many names are
@@ -16,14 +24,17 @@ const maxInFlight = 256
 // whose caller has gone while it was held back is never sent.
 type throttle struct {
 	inFlight int
-	heldBack list.List // of *claim, in order of arrival
-	admitted *claim    // the claim whose turn it is, while it is being advanced
+	slowdown int           // how far below maxInFlight the limit is
+	latency  time.Duration // of the latest answer
+	heldBack list.List     // of *claim, in order of arrival
+	admitted *claim        // the claim whose turn it is, while it is being advanced
 }
 
 // throttleState is where a claim waits for its turn to send, if it does.
 type throttleState struct {
-	heldBy *throttle
-	heldAt *list.Element
+	heldBy   *throttle
+	heldAt   *list.Element
+	sentBack bool // it has lost its turn once, and will not again
 }
 
 // throttleOf returns the throttle for a kind of step, or nil if it has none.
@@ -42,7 +53,7 @@ func (e *Engine) throttleOf(op seam.Op) *throttle {
 // passThrottle reports whether the claim may send a step now, and if so counts
 // the step. Otherwise it puts the claim in line.
 func (k *claim) passThrottle(t *throttle) bool {
-	if t == nil || t.admitted == k || (t.inFlight < maxInFlight && t.heldBack.Len() == 0) {
+	if t == nil || t.admitted == k || (t.hasRoom() && t.heldBack.Len() == 0) {
 		k.leaveThrottle()
 		if t != nil {
 			t.inFlight++
@@ -73,13 +84,34 @@ func (t *throttle) release() {
 	}
 }
 
+// noteAnswer adapts the limit to how long a step took. The throttle may be nil.
+func (t *throttle) noteAnswer(latency, ttl time.Duration) {
+	if t == nil {
+		return
+	}
+	if t.latency = latency; latency > min(slowAnswer, margin(ttl)) {
+		t.slowdown = min(t.slowdown+1, maxInFlight-minInFlight)
+	} else {
+		t.slowdown = max(t.slowdown-1, 0)
+	}
+}
+
+func (t *throttle) hasRoom() bool { return t.inFlight < maxInFlight-t.slowdown }
+
 // admitNext lets the first claim in line send, and reports whether there was
 // such a claim and room for it.
 func (t *throttle) admitNext(now Time) bool {
-	if t.heldBack.Len() == 0 || t.inFlight >= maxInFlight {
+	if t.heldBack.Len() == 0 || !t.hasRoom() {
 		return false
 	}
 	k := t.heldBack.Front().Value.(*claim)
+	if !k.sentBack && k.phase == joining && k.waiter.givesUpWithin(now, 2*t.latency) {
+		// In a long line, those at the front are about to give up. If they were all
+		// sent, the store would do nothing but add claims and remove them.
+		k.sentBack = true
+		t.heldBack.MoveToBack(k.heldAt)
+		return true
+	}
 	k.leaveThrottle()
 	t.admitted = k
 	k.advance(now)
