@@ -20,7 +20,7 @@ func TestLoneCallerAllocatesLittle(t *testing.T) {
 		rt.OK(t, err)
 		rt.OK(t, lease.Release(ctx))
 	})
-	const most = 45
+	const most = 32
 	if t.Logf("%v allocations", allocations); allocations > most {
 		t.Fatalf("an acquire and a release make %v allocations; want at most %d", allocations, most)
 	}

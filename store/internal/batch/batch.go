@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton/baton/internal/seam"
@@ -57,6 +58,9 @@ type Queue struct {
 	wg       sync.WaitGroup
 	progress seam.Progress
 
+	// calm is set if the latest call carried one step, and was quick.
+	calm atomic.Bool
+
 	// direct is the state of the call that Add makes itself. It belongs to the
 	// goroutine that has set directOut.
 	direct struct {
@@ -70,7 +74,6 @@ type Queue struct {
 	parked         bool        // one of the workers sleeps until it is given work
 	directOut      bool        // Add is making a call itself
 	directIsLatest bool        // and no worker has been set to work since
-	batching       bool        // the latest call carried several steps
 	departed       time.Time   // when the latest call started
 	stall          *time.Timer // set while a check for a stall is pending
 }
@@ -114,9 +117,10 @@ func (q *Queue) inFlight() int {
 	return calls
 }
 
-// idle reports whether a step would travel alone. After a call with several
-// steps, more of their callers are likely to follow the first at once.
-func (q *Queue) idle() bool { return q.inFlight() == 0 && len(q.waiting) == 0 && !q.batching }
+// idle reports whether a step would travel alone, and be answered soon. After a
+// call with several steps, more of their callers are about to follow the first.
+// A slow call, or one that must connect, might be cut short by BlockUntil.
+func (q *Queue) idle() bool { return q.inFlight() == 0 && len(q.waiting) == 0 && q.calm.Load() }
 
 func (q *Queue) enqueue(step *seam.Step) {
 	q.waiting = append(q.waiting, step)
@@ -225,7 +229,7 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	if len(q.waiting) == 0 {
 		q.waiting = nil
 	}
-	q.departed, q.batching = time.Now(), n > 1
+	q.departed = time.Now()
 	return steps, true
 }
 
@@ -233,7 +237,9 @@ func (q *Queue) send(contexts *contextCache, deadline time.Time, steps []*seam.S
 	if !q.cfg.ShareContexts {
 		defer contexts.release()
 	}
-	q.cfg.Send(contexts.get(q.ctx, deadline), steps)
+	start := time.Now()
+	q.cfg.Send(contexts.get(q.ctx, start, deadline), steps)
+	q.calm.Store(len(steps) == 1 && time.Since(start) < q.cfg.Stall)
 }
 
 // Close fails the steps not yet sent, cancels the calls in flight, and waits

@@ -120,10 +120,20 @@ func (s *server) addDirect() <-chan struct{} {
 	return returned
 }
 
+// warmUp makes one quick call. Being the first, it is left to a worker.
+func (s *server) warmUp() {
+	<-s.addDirect()
+	<-s.calls
+	s.answer <- struct{}{}
+	<-s.errs
+	synctest.Wait()
+}
+
 func TestOnlyALoneStepIsSentByItsCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, start := serve(t, 2, 0), time.Now()
 		s.cfg.Direct = true
+		s.warmUp()
 		first := s.addDirect()
 		<-s.addDirect()
 		<-s.addDirect()
@@ -143,6 +153,7 @@ func TestStuckCallerIsOvertakenAndReturnsInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, start := serve(t, 2, 0), time.Now()
 		s.cfg.Direct, s.cfg.ShareContexts = true, true
+		s.warmUp()
 		returned := s.addDirect()
 		s.add(1, time.Hour)
 		if <-s.calls; <-s.calls != 1 || time.Since(start) != stall {
@@ -158,7 +169,9 @@ func TestSharedContextNeverEndsLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var cache contextCache
 		defer cache.release()
-		get := func(timeout time.Duration) context.Context { return cache.get(t.Context(), time.Now().Add(timeout)) }
+		get := func(timeout time.Duration) context.Context {
+			return cache.get(t.Context(), time.Now(), time.Now().Add(timeout))
+		}
 		long, short := get(10*time.Second), get(time.Second)
 		time.Sleep(5 * time.Millisecond)
 		if get(10*time.Second) != long || get(time.Second) != short {

@@ -15,9 +15,9 @@ type contextCache [2]struct {
 }
 
 // get returns a child of parent that ends at the deadline, or earlier by at
-// most a hundredth of the time until then.
-func (c *contextCache) get(parent context.Context, deadline time.Time) context.Context {
-	slack := time.Until(deadline) / 100
+// most a hundredth of the time from now until then.
+func (c *contextCache) get(parent context.Context, now, deadline time.Time) context.Context {
+	slack := deadline.Sub(now) / 100
 	for i := range c {
 		if early := deadline.Sub(c[i].deadline); c[i].ctx != nil && 0 <= early && early <= slack {
 			return c[i].ctx

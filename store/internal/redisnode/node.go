@@ -148,7 +148,7 @@ func (n *Node) queueFor(server redis.UniversalClient) *batch.Queue {
 			n.warnOfEviction(ctx, server)
 		}
 	})
-	cfg.Direct = honoursDeadlines(server)
+	cfg.Direct = honoursDeadlines(server) && n.cfg.Replicas == 0 // WAIT can need more time than a caller lends
 	return batch.New(cfg)
 }
 
