@@ -119,6 +119,16 @@ func (s site) client(opts ...zkstore.Option) *baton.Client {
 	return c
 }
 
+// clientsFor returns enough clients to keep so many waiters of one name in the
+// store. Each client keeps only 64 there, and the rest in its own memory.
+func (s site) clientsFor(waiters int, opts ...zkstore.Option) []*baton.Client {
+	clients := make([]*baton.Client, waiters/60+1)
+	for i := range clients {
+		clients[i] = s.client(opts...)
+	}
+	return clients
+}
+
 // linked returns a client behind a faulty network.
 func (s site) linked() (*baton.Client, *faultproxy.Link) {
 	link := faultproxy.New()

@@ -122,11 +122,11 @@ func TestWaiterIsNotGrantedWhenTheWaiterBeforeItGivesUp(t *testing.T) {
 	for _, length := range []int{1, 100} { // a short queue is listed, and a long one is not
 		t.Run(fmt.Sprint(length), func(t *testing.T) {
 			s := newSite(t)
-			holder, quitters, operator := s.client(), s.client(), s.operator()
+			holder, quitters, operator := s.client(), s.clientsFor(length), s.operator()
 			lease := s.acquire(holder.Mutex("job"))
 			ctx, cancel := context.WithCancel(s.ctx())
-			for range length {
-				s.start(ctx, quitters.Mutex("job"))
+			for i := range length {
+				s.start(ctx, quitters[i%len(quitters)].Mutex("job"))
 			}
 			s.awaitClaims(holder, "job", length+1)
 			last := s.queue(holder, s.client().Mutex("job", rare), "job", length+2)
@@ -162,7 +162,7 @@ func TestHandOverCostDoesNotGrowWithTheQueue(t *testing.T) {
 		return metered{conn, &read}, err
 	})
 	operator := s.operator()
-	clients := []*baton.Client{s.client(dial), s.client(dial), s.client(dial), s.client(dial)}
+	clients := s.clientsFor(1000, dial)
 	cost := func(waiters int) int64 {
 		name := fmt.Sprint("queue", waiters)
 		lease := s.acquire(clients[0].Mutex(name, rare))
