@@ -151,7 +151,7 @@ func (d *draft) marshal(name string) ([]byte, error) {
 	} else if err := json.Unmarshal(d.base.raw, &o); err != nil {
 		return nil, err
 	}
-	stored := storedQueue{Format: formatVersion, Claims: d.claims()}
+	stored := storedQueue{header: currentHeader, Claims: d.claims()}
 	stored.Holder, stored.Transitions = d.showHolders(o.Spec, stored.Claims)
 
 	annotations := maps.Clone(d.annotations)

@@ -100,7 +100,7 @@ func (d *driver) Mark(ctx context.Context, c *seam.Claim) (seam.MarkResult, erro
 		}
 		result, _ := next.queue.SetMark(next.now, next, c)
 		if result == seam.Marked {
-			next.annotations[markKey] = encode(storedMark{Format: formatVersion, Tick: c.Tick, By: c.ID})
+			next.annotations[markKey] = encode(storedMark{header: currentHeader, Tick: c.Tick, By: c.ID})
 		}
 		return result, nil
 	})
@@ -111,7 +111,7 @@ func (d *driver) WriteRuns(ctx context.Context, name string, log seam.RunLog) (b
 		if stored, err := next.metadata().runs(); err != nil || stored.Version >= log.Version {
 			return false, err
 		}
-		next.annotations[runsKey] = encode(storedRuns{Format: formatVersion, Version: log.Version, Log: string(log.Data)})
+		next.annotations[runsKey] = encode(storedRuns{header: currentHeader, Version: log.Version, Log: string(log.Data)})
 		return true, nil
 	})
 }

@@ -51,9 +51,19 @@ type metadata struct {
 	}
 }
 
+// header starts each annotation that is JSON.
+type header struct {
+	Format int `json:"v"`
+}
+
+func (h *header) format() int { return h.Format }
+
+// currentHeader is that of all that this client writes.
+var currentHeader = header{Format: formatVersion}
+
 // storedQueue is the annotation under queueKey.
 type storedQueue struct {
-	Format int `json:"v"`
+	header
 
 	// Holder and Transitions are what Baton last put in the spec. If the spec
 	// says otherwise, another program has written it since.
@@ -116,30 +126,30 @@ func maxClaimBytes(id, owner string) int {
 
 // storedMark is the annotation under markKey.
 type storedMark struct {
-	Format int    `json:"v"`
-	Tick   int64  `json:"tick"`
-	By     string `json:"by"`
+	header
+	Tick int64  `json:"tick"`
+	By   string `json:"by"`
 }
 
 // storedRuns is the annotation under runsKey.
 type storedRuns struct {
-	Format  int    `json:"v"`
+	header
 	Version int64  `json:"version"`
 	Log     string `json:"log"`
 }
 
 // decode reads an annotation into record, and leaves that alone if there is none.
-func (m *metadata) decode(key string, record any) error {
+func (m *metadata) decode(key string, record interface{ format() int }) error {
 	text, ok := m.Annotations[key]
 	if !ok {
 		return nil
 	}
-	var header struct{ V int }
-	if err := json.Unmarshal([]byte(text), &header); err == nil && header.V > formatVersion {
+	err := json.Unmarshal([]byte(text), record) // this reads the format even if other fields do not fit
+	if record.format() > formatVersion {
 		return seam.Permanent(fmt.Errorf("the annotation %s of the Lease %s has format %d, which is newer than this client; upgrade Baton",
-			key, m.Name, header.V))
+			key, m.Name, record.format()))
 	}
-	if header.V != formatVersion || json.Unmarshal([]byte(text), record) != nil {
+	if err != nil || record.format() != formatVersion {
 		return m.damaged(key)
 	}
 	return nil
@@ -152,8 +162,10 @@ func (m *metadata) damaged(key string) error {
 
 func (m *metadata) mark() (seam.Mark, error) {
 	var stored storedMark
-	err := m.decode(markKey, &stored)
-	return seam.Mark{Tick: stored.Tick, By: stored.By}, err
+	if err := m.decode(markKey, &stored); err != nil {
+		return seam.Mark{}, err
+	}
+	return seam.Mark{Tick: stored.Tick, By: stored.By}, nil
 }
 
 func (m *metadata) runs() (seam.RunLog, error) {

@@ -41,7 +41,7 @@ func TestUnreadableQueueIsNeverAGrantAndHidesNoOtherName(t *testing.T) {
 	s := newSite(t)
 	p := s.peer()
 	for name, c := range map[string]struct{ queue, want string }{
-		"newer":   {`{"v":2}`, "upgrade Baton"},
+		"newer":   {`{"claims":{},"v":2}`, "upgrade Baton"},
 		"garbled": {`{"v":1,"cl`, "kubectl annotate lease baton-garbled baton/queue-"},
 		"no-ttl":  {`{"v":1,"claims":[{"id":"A","weight":1,"held":true}]}`, "damaged"},
 	} {
