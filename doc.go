@@ -1,7 +1,7 @@
 // Package baton provides distributed locks on the store that you already run:
-// a SQL database, Redis, Redlock, ZooKeeper or etcd.
+// a SQL database, Redis, Redlock, ZooKeeper, etcd or Kubernetes.
 //
-//	locks, err := batonurl.Open(ctx, "redis://127.0.0.1:6379")
+//	locks, err := baton.New(redisstore.New(rdb)) // rdb is your go-redis client
 //	...
 //	defer locks.Close()
 //
@@ -9,10 +9,13 @@
 //		return sell(ctx, lease.Token()) // ctx ends if the lease does
 //	})
 //
-// Every name has one queue of claims. A claim holds if it is first, or if it
-// and all claims ahead of it are shared and their weights fit the smallest
-// limit among them. A granted claim reaches the program as a [Lease], which
-// its [Client] renews until it is released.
+// A lock is known by its name. Each acquire puts a claim in the store's queue for
+// that name, and claims are granted in order. A granted claim reaches the program
+// as a [Lease], which its [Client] renews until it is released.
+//
+// Start with [Client.Mutex] and [Lock.Do]. A [Combiner] serves a crowd of callers
+// on one name, [Client.Once] runs a scheduled job on one machine only, and
+// [Client.Lead] elects a leader.
 //
 // A lease ends locally before the store can grant its name to anyone else. No
 // lock can stop a process that is paused past its lease, so give [Lease.Token]

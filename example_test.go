@@ -257,3 +257,95 @@ func ExampleClient_Evict() {
 	fmt.Println(stuck.Err())
 	// Output: lease lost
 }
+
+func ExampleCombiner() {
+	ctx, locks := open()
+	defer locks.Close()
+
+	stock := 3
+	sell := baton.NewCombiner(locks, func(_ context.Context, _ *baton.Lease, quantities []int) ([]bool, error) {
+		// A real shop would check the fence, and then read and write the stock once.
+		sold := make([]bool, len(quantities))
+		for i, quantity := range quantities {
+			if sold[i] = quantity <= stock; sold[i] {
+				stock -= quantity
+			}
+		}
+		return sold, nil
+	})
+
+	var buyers sync.WaitGroup
+	for range 100 {
+		buyers.Go(func() {
+			if sold, err := sell.Do(ctx, "stock/42", 1); err == nil && sold {
+				fmt.Println("sold one")
+			}
+		})
+	}
+	buyers.Wait()
+	// Output:
+	// sold one
+	// sold one
+	// sold one
+}
+
+func ExampleLease_Detach() {
+	ctx, locks := open()
+	defer locks.Close()
+
+	lease, err := locks.Mutex("deploy", baton.WithTTL(72*time.Hour)).Acquire(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	handle, err := lease.Detach(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Any process with a client of the same store can do the rest.
+	resumed, err := locks.Resume(ctx, handle)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(resumed.Token() == lease.Token(), resumed.Release(ctx))
+	_, err = locks.Resume(ctx, handle)
+	fmt.Println(errors.Is(err, baton.ErrLost))
+	// Output:
+	// true <nil>
+	// true
+}
+
+func ExampleClient_Jobs() {
+	ctx, locks := open()
+	defer locks.Close()
+
+	_, _ = locks.Once(ctx, "backup", time.Now().Truncate(time.Hour), func(context.Context, *baton.Lease) error {
+		return errors.New("the disk is full")
+	})
+	for job, err := range locks.Jobs(ctx, "") {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(job.Name, job.State, "because", job.Runs[0].Error)
+	}
+	// Output: backup failed because the disk is full
+}
+
+func ExampleClient_Watch() {
+	ctx, locks := open(baton.WithOwner("10.0.0.7:8080"))
+	defer locks.Close()
+	if _, err := locks.Mutex("leader").Acquire(ctx); err != nil {
+		log.Fatal(err)
+	}
+
+	for status, err := range locks.Watch(ctx, "leader") {
+		if err != nil {
+			log.Fatal(err)
+		}
+		if len(status.Claims) > 0 && status.Claims[0].Held {
+			fmt.Println("the leader is at", status.Claims[0].Owner)
+			break // a follower would go on watching
+		}
+	}
+	// Output: the leader is at 10.0.0.7:8080
+}

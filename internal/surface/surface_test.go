@@ -97,12 +97,12 @@ func spell(typ types.Type) string {
 }
 
 func TestEachPackageLinksOnlyItsOwnClient(t *testing.T) {
-	clients := []string{"redis/go-redis", "go-zookeeper", "go.etcd.io", "jackc/pgx", "go-sql-driver", "modernc.org", "opentelemetry"}
+	clients := []string{"redis/go-redis", "go-zookeeper", "go.etcd.io", "jackc/pgx", "go-sql-driver", "modernc.org", "opentelemetry", "go.yaml.in", "k8s.io"}
 	for pkg, own := range map[string]string{
 		"": "", "/rowlock": "", "/store/memstore": "", "/batoncron": "robfig/cron", "/batonotel": "opentelemetry",
 		"/store/redisstore": "redis/go-redis", "/store/redlock": "redis/go-redis", "/store/zkstore": "go-zookeeper",
 		"/store/etcdstore": "go.etcd.io", "/store/pgstore": "jackc/pgx", "/store/mysqlstore": "go-sql-driver",
-		"/store/sqlitestore": "modernc.org",
+		"/store/sqlitestore": "modernc.org", "/store/kubestore": "go.yaml.in", "/batontest": "",
 	} {
 		for _, dep := range goList(t, "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", module+pkg) {
 			foreign := slices.ContainsFunc(clients, func(client string) bool { return client != own && strings.Contains(dep, client) })
