@@ -193,7 +193,7 @@ func (a *api) forbidden(ctx context.Context, r request, err error) error {
 	if match := deniedVerb.FindStringSubmatch(err.Error()); match != nil {
 		verb = match[1] // creating by PUT takes both create and update
 	}
-	return seam.Denied(fmt.Errorf("Baton needs the verb %q on leases in the namespace %q, which a Role must allow: %w",
+	return seam.Denied(fmt.Errorf("this client needs the verb %q on leases in the namespace %q, which a Role must allow: %w",
 		verb, a.namespace, err))
 }
 
