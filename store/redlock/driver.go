@@ -71,7 +71,8 @@ type driver struct {
 	// mu guards the fields below and every claim. It is not held during a call
 	// to a node or to the engine.
 	mu           sync.Mutex
-	waiting      map[string]*localWaiters // by name
+	waiting      map[string]*localWaiters  // by name
+	writing      map[string]*pendingWrites // by name
 	independence independence
 }
 
@@ -82,7 +83,10 @@ func open(env seam.Env, clients []redis.UniversalClient, cfg config) (seam.Drive
 	if len(clients) == 0 {
 		return nil, seam.Invalidf("Redlock has no nodes; give it three or five")
 	}
-	d := &driver{config: cfg, env: env, quorum: len(clients)/2 + 1, waiting: map[string]*localWaiters{}}
+	d := &driver{
+		config: cfg, env: env, quorum: len(clients)/2 + 1,
+		waiting: map[string]*localWaiters{}, writing: map[string]*pendingWrites{},
+	}
 	for i, client := range clients {
 		n, err := redisnode.New(redisnode.Config{
 			Env:    seam.Env{Log: env.Log, WakeAll: d.freedAll},

@@ -24,7 +24,9 @@ func (d *driver) Mark(ctx context.Context, of *seam.Claim) (seam.MarkResult, err
 	if storedID == "" {
 		return seam.NotHeld, nil
 	}
+	ended := d.beginWrites(of.Name)
 	a := ask(ctx, d, len(d.nodes), func(ctx context.Context, i int) (seam.MarkResult, error) {
+		defer ended()
 		return d.nodes[i].MarkAs(ctx, of, storedID)
 	}, func(a answers[seam.MarkResult]) bool { return a.ok >= d.quorum && d.markResult(a.values) != 0 })
 	if result := d.markResult(a.values); result != 0 {
@@ -50,8 +52,55 @@ func (d *driver) markResult(results []seam.MarkResult) seam.MarkResult {
 	return 0
 }
 
+// pendingWrites counts the calls that are writing one job to the nodes. A write
+// returns at a majority, and could otherwise reach a slow node after a Forget.
+type pendingWrites struct {
+	calls int
+	done  chan struct{} // closed when none is left
+}
+
+// beginWrites counts a call to each node, and returns what each must call at its end.
+func (d *driver) beginWrites(name string) (ended func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	w := d.writing[name]
+	if w == nil {
+		w = &pendingWrites{done: make(chan struct{})}
+		d.writing[name] = w
+	}
+	w.calls += len(d.nodes)
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if w.calls--; w.calls == 0 {
+			delete(d.writing, name)
+			close(w.done)
+		}
+	}
+}
+
+func (d *driver) awaitWrites(ctx context.Context, name string) error {
+	d.mu.Lock()
+	w := d.writing[name]
+	d.mu.Unlock()
+	if w == nil {
+		return nil
+	}
+	select {
+	case <-w.done:
+		return nil
+	case <-d.life.Done():
+		return seam.ErrDriverClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Forget needs every node, as a mark on any one of them counts.
 func (d *driver) Forget(ctx context.Context, name string) error {
+	if err := d.awaitWrites(ctx, name); err != nil {
+		return err
+	}
 	a := ask(ctx, d, len(d.nodes), func(ctx context.Context, i int) (struct{}, error) {
 		return struct{}{}, d.nodes[i].Forget(ctx, name)
 	}, nil)
@@ -68,7 +117,9 @@ func (d *driver) Forget(ctx context.Context, name string) error {
 func (d *driver) WriteRuns(ctx context.Context, name string, log seam.RunLog) (bool, error) {
 	log.Data = bytes.Clone(log.Data) // the slower nodes are written after this returns
 	written := func(a answers[bool]) int { return count(a.values, func(wrote bool) bool { return wrote }) }
+	ended := d.beginWrites(name)
 	a := ask(ctx, d, len(d.nodes), func(ctx context.Context, i int) (bool, error) {
+		defer ended()
 		return d.nodes[i].WriteRuns(ctx, name, log)
 	}, func(a answers[bool]) bool { return written(a) >= d.quorum || a.ok-written(a) > d.spare() })
 	if a.ok < d.quorum && a.ok-written(a) <= d.spare() {
