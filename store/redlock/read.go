@@ -35,11 +35,10 @@ func (s storedClaim) agreed() (entry seam.Entry, nodes int) {
 	return entry, nodes
 }
 
-// expiry returns when fewer than quorum nodes will have the claim. If too few
-// have shown it, that is taken to be when the first of those drops it.
-func (s storedClaim) expiry(quorum int) time.Time {
+// expiry returns until when so many of the nodes that show the claim will have it.
+func (s storedClaim) expiry(nodes int) time.Time {
 	latestFirst := slices.SortedFunc(slices.Values(s.entries), func(a, b seam.Entry) int { return b.Expires.Compare(a.Expires) })
-	return latestFirst[min(quorum, len(latestFirst))-1].Expires
+	return latestFirst[max(nodes, 1)-1].Expires
 }
 
 // view is what the nodes together say of a name.
@@ -75,7 +74,8 @@ func (d *driver) merge(name string, r readings) view {
 	for _, s := range seen {
 		if len(s.entries)+unknown >= d.quorum {
 			entry, nodes := s.agreed()
-			entry.ID, entry.Expires = claimID(entry.ID), s.expiry(d.quorum)
+			// The nodes that did not answer may be those with the latest renewal.
+			entry.ID, entry.Expires = claimID(entry.ID), s.expiry(d.quorum-unknown)
 			v.Entries, v.notALock, v.certain = append(v.Entries, entry), s.notALock, v.certain && nodes >= d.quorum
 		}
 	}

@@ -125,8 +125,8 @@ func (s *server) warmUp() {
 	<-s.addDirect()
 	<-s.calls
 	s.answer <- struct{}{}
-	<-s.errs
 	synctest.Wait()
+	s.errs = make(chan error, cap(s.errs))
 }
 
 func TestOnlyALoneStepIsSentByItsCaller(t *testing.T) {
