@@ -68,3 +68,23 @@ func TestRedlockShowsHoldersAndNoWaiters(t *testing.T) {
 	}
 	s.wantFailedJob()
 }
+
+func TestMalformedMarkOnRedisHidesNothingElse(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t)
+	s := serveURL(t, "redis://"+server.Addr)
+	s.run("damaged", time.Now(), nil)
+	s.run("sound", time.Now(), nil)
+	server.Do("SET", server.Do("KEYS", "*mark:damaged").([]any)[0], "junk")
+	s.hold("damaged", "first")
+	s.hold("sound", "second")
+	got := s.awaitScreen("", "both names, and the damaged job", func(got screen) bool {
+		return got.Locks.Total == 2 && got.Jobs.Total == 2 && got.Jobs.Rows[0].Damage != ""
+	})
+	if got.Outage != nil || len(got.Warnings) > 0 || got.Jobs.Rows[1].State != baton.JobSucceeded {
+		t.Errorf("the screen is %+v", got)
+	}
+	if rows := s.awaitScreen("?name=damaged", "an answer", func(screen) bool { return true }).Locks.Rows; len(rows) != 1 || rows[0].Holding != 1 {
+		t.Errorf("the damaged name has the rows %+v", rows)
+	}
+}

@@ -73,7 +73,7 @@ func (d faultyDriver) List(ctx context.Context, prefix string) iter.Seq2[seam.Qu
 
 func (d faultyDriver) ListJobs(ctx context.Context, prefix string) iter.Seq2[seam.Job, error] {
 	return faultyList(ctx, d, d.Driver.ListJobs(ctx, prefix), func(job *seam.Job) error {
-		job.Err = d.fault(job.Name)
+		job.Err = cmp.Or(job.Err, d.fault(job.Name))
 		return nil
 	})
 }
@@ -82,7 +82,11 @@ func (d faultyDriver) ListJobs(ctx context.Context, prefix string) iter.Seq2[sea
 func faultyList[T any](ctx context.Context, d faultyDriver, list iter.Seq2[T, error], fault func(*T) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var items []T
-		for item := range list {
+		for item, err := range list {
+			if err != nil {
+				yield(item, err)
+				return
+			}
 			items = append(items, item)
 		}
 		select {

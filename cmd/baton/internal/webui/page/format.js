@@ -16,13 +16,14 @@ export function duration(ms) {
 }
 
 /**
- * Returns "5s ago" or "in 5s".
+ * Returns "5s ago", "now" or "in 5s".
  * @param {string} time
  * @param {string} now
  */
 export function relative(time, now) {
   const ms = millisecondsBetween(time, now);
-  return ms > -1000 ? `${duration(ms)} ago` : `in ${duration(-ms)}`;
+  if (Math.abs(ms) < 1000) return "now";
+  return ms > 0 ? `${duration(ms)} ago` : `in ${duration(-ms)}`;
 }
 
 const localTime = new Intl.DateTimeFormat("en-US", {
