@@ -18,7 +18,7 @@ const (
 	// behind fails a test rather than expire.
 	longTTL = time.Minute
 
-	// soon bounds what should happen at once, on a machine that is very busy.
+	// soon is the time allowed for what should happen at once, on a very busy machine.
 	soon = 12 * time.Second
 
 	name = "stock/42"
@@ -201,7 +201,8 @@ func (f *fixture) await(what string, event <-chan struct{}) {
 	}
 }
 
-// eventually waits for a state that no event announces.
+// eventually waits for a state that no event announces. Unlike await.True, it
+// fails well before longTTL, so a claim that is left behind cannot pass by expiring.
 func (f *fixture) eventually(what string, reached func() bool) {
 	f.Helper()
 	deadline := time.Now().Add(f.bound())
@@ -213,7 +214,7 @@ func (f *fixture) eventually(what string, reached func() bool) {
 	}
 }
 
-// clean checks that the site comes to hold nothing.
+// clean waits until the site holds no residue, and fails if it goes on holding some.
 func (f *fixture) clean() {
 	f.Helper()
 	deadline := time.Now().Add(f.bound())

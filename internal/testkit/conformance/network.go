@@ -51,8 +51,8 @@ func (w *network) delayReplies(d time.Duration) {
 	}
 }
 
-// atRequest calls hook at the nth request from now, and drops its reply if so
-// told. It returns a function that reports whether there was such a request.
+// atRequest calls hook at the nth request from now, and with dropReply loses
+// the reply to it. It returns a function that reports whether there was such a request.
 func (w *network) atRequest(n int, dropReply bool, hook func()) (fired func() bool) {
 	var seen atomic.Int64
 	hit := func() bool {

@@ -17,8 +17,8 @@ type conn struct {
 	once           sync.Once
 }
 
-// chunk is one read on its way. Nil data is the end of the stream, which
-// faults hold up as they do bytes.
+// chunk is the bytes of one read, on their way to the other side. Nil data marks
+// the end of the stream, so that faults delay the end as they delay bytes.
 type chunk struct {
 	data []byte
 	due  time.Time
@@ -99,7 +99,7 @@ func (l *Link) read(c *conn, d Direction, from net.Conn, out chan<- chunk) {
 	}
 }
 
-// admit reports whether data goes on, rather than reset the connection.
+// admit reports whether data is to be forwarded. If not, the connection is reset.
 func (l *Link) admit(c *conn, d Direction, data []byte, intercept func([]byte) Action) bool {
 	if d == Replies {
 		return !c.dropReply.Load()

@@ -140,8 +140,9 @@ func (l *Link) Refuse() {
 	l.Reset()
 }
 
-// Intercept has f decide on each request, that is each read from a client.
-// Connections call f concurrently, and it may block. Nil removes it.
+// Intercept has f decide what becomes of each request. A request is what one
+// read from a client returns. Connections call f concurrently, and f may block.
+// A nil f ends the interception.
 func (l *Link) Intercept(f func(request []byte) Action) { l.change(func() { l.intercept = f }) }
 
 // DropReply drops the reply to the nth request from now, counting from 1, that
@@ -167,8 +168,8 @@ func (l *Link) Heal() {
 	})
 }
 
-// Requests returns how many reads from clients the link has made: one for each
-// round trip, where requests are small.
+// Requests returns how many reads from clients the link has made. If requests
+// are small, that is the number of round trips.
 func (l *Link) Requests() int { return int(l.requests.Load()) }
 
 // Conns returns the number of open connections.

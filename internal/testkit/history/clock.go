@@ -19,9 +19,9 @@ func At(t time.Time) Time {
 	return shared.Add(t.Sub(local))
 }
 
-// origin is one moment on Go's monotonic clock, whose zero differs in each
-// process, and on CLOCK_MONOTONIC. The best of many readings is kept, as the
-// process may be descheduled between the two clocks.
+// origin reads two clocks at one moment: Go's monotonic clock, whose zero differs
+// in each process, and CLOCK_MONOTONIC. It keeps the quickest of many readings,
+// because the process may be descheduled between the two.
 var origin = sync.OnceValues(func() (local time.Time, shared Time) {
 	best := time.Duration(math.MaxInt64)
 	for range 1000 {

@@ -31,7 +31,7 @@ type peer struct {
 	process *testserver.Process
 }
 
-// life is one process of a peer.
+// life is one process of a peer, from its start until it is killed.
 type life struct {
 	name     string
 	listener net.Listener
@@ -122,8 +122,8 @@ func (p *peer) grantedSince(t history.Time) bool {
 	return p.life.lastGrant >= t
 }
 
-// trap has the client keep its next lease until letGo is closed, and reports
-// whether it came to hold one.
+// trap makes the next caller of the client that gets a lease keep it until letGo
+// is closed. It reports whether a caller got one in time.
 func (p *peer) trap(letGo <-chan struct{}) bool {
 	l, limit := p.life, p.run.recovery()+reconnect
 	l.mu.Lock()

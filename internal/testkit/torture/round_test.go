@@ -75,9 +75,9 @@ func TestSeedFixesAScheduleThatHasEveryFault(t *testing.T) {
 		}
 		seen := map[string]bool{}
 		for _, b := range dealt(seed) {
-			for _, blow := range b.blows {
-				if seen[blow.name] = true; blow.long && b.length <= ttl {
-					t.Errorf("%s lasts %v, which is within the TTL", blow.name, b.length)
+			for _, in := range b.injections {
+				if seen[in.name] = true; in.long && b.length <= ttl {
+					t.Errorf("%s lasts %v, which is within the TTL", in.name, b.length)
 				}
 			}
 		}

@@ -21,20 +21,20 @@ const aftermath = ttl / 4
 // warmUpGrants is how many grants come before the calm of a run at full rate.
 const warmUpGrants = 30_000
 
-// bout is one or two faults at once, and the calm after them.
+// bout is one or two faults at once. The run waits for recovery after each bout.
 type bout struct {
-	blows  []blow
-	length time.Duration
+	injections []injection
+	length     time.Duration
 }
 
-// blow is a fault with its choices made.
-type blow struct {
+// injection is a fault together with its victim and its random choice.
+type injection struct {
 	fault
 	victim int // the client that holds a lease when the fault begins
 	pick   int // chooses among servers
 }
 
-// deck returns the faults of the run.
+// deck returns each kind of fault that the run injects.
 func (r *run) deck() []fault {
 	deck := slices.Concat(processFaults, r.faults)
 	if !r.noNetwork {
@@ -67,7 +67,7 @@ func deal(deck []fault, dice *rand.Rand) (bouts []bout) {
 		var b bout
 		victims, long := dice.Perm(clients), dice.IntN(3) == 0
 		for i, f := range deck[:size] {
-			b.blows = append(b.blows, blow{fault: f, victim: victims[i], pick: dice.IntN(1 << 16)})
+			b.injections = append(b.injections, injection{fault: f, victim: victims[i], pick: dice.IntN(1 << 16)})
 			long = long || f.long
 		}
 		// A short fault is one that a lease may survive; a long one outlasts it.
@@ -111,14 +111,14 @@ func (r *run) play(b bout) {
 	letGo := make(chan struct{})
 	release := sync.OnceFunc(func() { close(letGo) })
 	defer release() // also if a server fails to start
-	holding := make([]bool, len(b.blows))
-	for i, blow := range b.blows {
-		holding[i] = r.peers[blow.victim].trap(letGo)
+	holding := make([]bool, len(b.injections))
+	for i, in := range b.injections {
+		holding[i] = r.peers[in.victim].trap(letGo)
 	}
 	var heals []func()
-	records := make([]history.Event, len(b.blows))
-	for i, blow := range b.blows {
-		heals = append(heals, r.inject(blow, holding[i], &records[i]))
+	records := make([]history.Event, len(b.injections))
+	for i, in := range b.injections {
+		heals = append(heals, r.inject(in, holding[i], &records[i]))
 	}
 	time.Sleep(b.length)
 	for _, heal := range slices.Backward(heals) {
@@ -137,7 +137,7 @@ func (r *run) play(b bout) {
 
 // inject begins a fault, and returns the function that ends it. Between them
 // they fill in the fault's event.
-func (r *run) inject(b blow, holding bool, e *history.Event) (heal func()) {
+func (r *run) inject(b injection, holding bool, e *history.Event) (heal func()) {
 	victim := r.peers[b.victim]
 	*e = history.Event{Kind: history.Fault, At: history.Now(), Text: b.name}
 	if !b.onServers {

@@ -20,7 +20,7 @@ const failoverLag = 2 * time.Second
 // pair is a Redis primary and its only replica.
 type pair struct{ primary, replica *testserver.Redis }
 
-// group is a way to replace primaries: Sentinel or Cluster.
+// group is how Sentinel or Cluster replaces a Redis primary.
 type group struct {
 	find    func(target) pair
 	promote func(pair) // at once, with the primary still serving

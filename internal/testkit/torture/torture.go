@@ -33,7 +33,7 @@ const (
 	// again. It may first have to find out that its connections are dead.
 	reconnect = 15 * time.Second
 
-	// grantsPerBout is the least that a run must average.
+	// grantsPerBout is the fewest grants that a run must average for each bout of faults.
 	grantsPerBout = 25
 )
 
@@ -205,8 +205,8 @@ func (r *run) must(err error) {
 // recovery is how long after a fault each name must be granted again.
 func (r *run) recovery() time.Duration { return ttl + r.lag + r.Slack }
 
-// warmUp waits until every client is served. A store that never starts to
-// grant is a failure to set up, not a verdict.
+// warmUp waits until every client is served. If one never is, the run has failed
+// to set up, and there is nothing to judge.
 func (r *run) warmUp() {
 	for _, p := range r.peers {
 		if !await(2*time.Minute, func() bool { return p.grantedSince(1) }) {
