@@ -33,6 +33,10 @@ type Backend struct {
 	// [seam.MaxWaitTTL], whatever the waiter's TTL.
 	ShortensWaits bool
 
+	// Slow is set if the store takes only some hundreds of steps a second. The
+	// checks that use many names at once then use a quarter as many.
+	Slow bool
+
 	// NewSite returns an empty namespace of the deployment.
 	NewSite func(t *testing.T) Site
 }

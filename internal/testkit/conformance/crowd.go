@@ -109,7 +109,7 @@ func crowdOnOneName(f *fixture) {
 }
 
 func burstOfNames(f *fixture) {
-	const names = 1500
+	names := f.many(1500)
 	a := f.peer("a").warm()
 	bystander := a.bystander()
 	// One burst on a slow store, or several on a fast one, until it has had to renew.

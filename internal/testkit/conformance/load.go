@@ -35,6 +35,14 @@ func (f *fixture) spread(n int, work func(i int) error) {
 	f.ok(errors.Join(errs...))
 }
 
+// many returns how many names to use, where a fast store gets n.
+func (f *fixture) many(n int) int {
+	if f.backend.Slow {
+		return n / 4
+	}
+	return n
+}
+
 // resource notices conflicting users, and tokens that do not rise.
 type resource struct {
 	mu                   sync.Mutex
@@ -114,7 +122,7 @@ func timedOutLeaveNothing(f *fixture) {
 }
 
 func manyWaiters(f *fixture) {
-	const n = 400
+	n := f.many(400)
 	a, b := f.peer("a").warm(), f.peer("b").warm()
 	nameOf := func(i int) string { return fmt.Sprint("many/", i) }
 	baseline := runtime.NumGoroutine()

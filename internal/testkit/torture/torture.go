@@ -210,7 +210,8 @@ func (r *run) recovery() time.Duration { return ttl + r.lag + r.Slack }
 func (r *run) warmUp() {
 	for _, p := range r.peers {
 		if !await(2*time.Minute, func() bool { return p.grantedSince(1) }) {
-			r.must(fmt.Errorf("%s was never granted a lease; see %s\n%s", p.name(), r.dir, p.process.Log()))
+			r.writeTimeline(history.Report{}, func(history.Event) bool { return true })
+			r.must(fmt.Errorf("%s was never granted a lease; see %s\n%s", p.name(), filepath.Join(r.dir, timelineFile), p.process.Log()))
 		}
 	}
 }
