@@ -73,7 +73,8 @@ func survives(t *testing.T, fail func(*faultdriver.Faults), start, length time.D
 
 func TestCommandSurvivesSixSecondsOfOutageWheneverItStarts(t *testing.T) {
 	for name, fail := range map[string]func(*faultdriver.Faults){"refusing": (*faultdriver.Faults).Refuse, "silent": (*faultdriver.Faults).Cut} {
-		for start := 49 * time.Millisecond; start < 5*time.Second; start += 50 * time.Millisecond {
+		// The worst start is just before a renewal.
+		for start := 249 * time.Millisecond; start < 5*time.Second; start += 250 * time.Millisecond {
 			if !survives(t, fail, start, 6*time.Second) {
 				t.Errorf("a store that is %s from %v after the grant ends the command", name, start)
 			}

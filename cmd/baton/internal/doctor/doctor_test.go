@@ -74,11 +74,11 @@ func examine(t *testing.T, flaws flawed) (report *Report, left []string, err err
 		}), 15*time.Second)
 		locks, _ := baton.New(shared)
 		defer locks.Close()
-		for status := range locks.List(t.Context(), "") {
-			left = append(left, status.Name)
+		for status, listErr := range locks.List(t.Context(), "") {
+			left, err = append(left, status.Name), errors.Join(err, listErr)
 		}
-		for job := range locks.Jobs(t.Context(), "") {
-			left = append(left, job.Name)
+		for job, listErr := range locks.Jobs(t.Context(), "") {
+			left, err = append(left, job.Name), errors.Join(err, listErr)
 		}
 	})
 	return report, left, err
