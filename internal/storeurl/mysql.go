@@ -24,7 +24,7 @@ func openMySQL(rawURL string, dial Dialer) (seam.Store, io.Closer, error) {
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.DBName = "tcp", a.hosts[0], a.path
 	config.User, config.Passwd = a.user, a.password
-	config.Params = map[string]string{"autocommit": "1", "sql_safe_updates": "0"}
+	config.Params = map[string]string{"autocommit": "1", "sql_safe_updates": "0", "innodb_lock_wait_timeout": "1"}
 	config.Logger = &mysql.NopLogger{} // it would write to stderr
 	config.DialFunc = dial
 	config.TLS = a.params.tls(false)

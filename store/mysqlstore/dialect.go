@@ -29,6 +29,12 @@ const (
 	oldestMariaDB = "10.6"
 )
 
+// shortLockWait makes MariaDB give up on a lock after a second, and the step is
+// then tried again. The server goes on with a call that the client has abandoned,
+// so with the default of 50 s such calls would pile up on a slow server. MySQL
+// ignores this comment; a store URL sets the variable for its sessions.
+const shortLockWait = "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
+
 type dialect struct {
 	settings    sqlsettings.Settings
 	dirtyReads  atomic.Bool // the pool's sessions read what is not committed
@@ -118,7 +124,7 @@ func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batc
 	}
 	var reply []byte
 	var outcome sqlqueue.Outcome
-	if err = conn.QueryRowContext(ctx, statement).Scan(&reply); err == nil {
+	if err = conn.QueryRowContext(ctx, shortLockWait+statement).Scan(&reply); err == nil {
 		outcome, err = batch.ParseOutcome(reply)
 	}
 	if number(err) == unsafeUpdate { // it was turned on after Check; the step will be repeated

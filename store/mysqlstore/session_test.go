@@ -80,7 +80,7 @@ func killedCallLeavesNoTransaction(t *testing.T, db testserver.Database) {
 	}()
 	await.True(t, "the renewal waits with its shard locked", func() bool {
 		return sqltest.Number(t, admin, fmt.Sprint(
-			"SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'UPDATE baton_claims%' AND id = ", session)) > 0
+			"SELECT count(*) FROM information_schema.processlist WHERE info LIKE 'UPDATE baton%' AND id = ", session)) > 0
 	})
 	sqltest.Exec(t, admin, fmt.Sprint("KILL QUERY ", session))
 	if <-failed == nil {

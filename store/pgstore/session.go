@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"net"
 	"strings"
 	"time"
 
@@ -31,6 +32,9 @@ type session struct {
 	// direct is set if the pool's driver is pgx itself. Only then can the store
 	// see the server's warnings, and listen for notifications.
 	direct bool
+
+	// pooled is set if a pooler, such as PgBouncer, is between pgx and the server.
+	pooled bool
 
 	// args makes pgx use the simple protocol when another driver wraps it. It is
 	// empty for lib/pq, which does so for any statement without arguments.
@@ -84,7 +88,8 @@ func (s *session) findPrelude(ctx context.Context, conn *sql.Conn, urlPath, pool
 	var hidesWarnings bool
 	err := s.query(ctx, conn, "SELECT pg_backend_pid(), current_setting('client_min_messages') = 'error'",
 		func(row sqlqueue.Row) error { return row.Scan(&pid, &hidesWarnings) })
-	if pid != int64(announcedPID) { // a pooler makes up the id that it announces
+	s.pooled = pid != int64(announcedPID) // a pooler makes up the id that it announces
+	if s.pooled {
 		urlPath = cmp.Or(urlPath, poolPath)
 	}
 	if urlPath != "" {
@@ -110,19 +115,18 @@ func (s *session) query(ctx context.Context, conn *sql.Conn, statement string, e
 		return sqlqueue.Query(ctx, conn, statement, each, s.args...)
 	}
 	return conn.Raw(func(raw any) error {
-		return exchange(ctx, raw.(*stdlib.Conn).Conn(), s.prelude+statement, each)
+		return s.exchange(ctx, raw.(*stdlib.Conn).Conn(), s.prelude+statement, each)
 	})
 }
 
 // exchange sends statements and reads the server's messages itself, because pgx
 // passes warnings only to a handler that the pool's owner would have to set.
-func exchange(ctx context.Context, conn *pgx.Conn, statements string, each func(sqlqueue.Row) error) error {
+func (s *session) exchange(ctx context.Context, conn *pgx.Conn, statements string, each func(sqlqueue.Row) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	pg := conn.PgConn()
-	// A closed socket ends both a write and a read, and the pool then drops it.
-	stop := context.AfterFunc(ctx, func() { _ = pg.Conn().Close() })
+	stop := context.AfterFunc(ctx, func() { s.interrupt(pg.Conn()) })
 	pg.Frontend().SendQuery(&pgproto3.Query{String: statements})
 	r := reply{conn: conn, each: each}
 	err := pg.Frontend().Flush()
@@ -139,6 +143,17 @@ func exchange(ctx context.Context, conn *pgx.Conn, statements string, each func(
 		return cmp.Or(ctx.Err(), err)
 	}
 	return r.err
+}
+
+// interrupt ends a read or a write on a socket. After a read from a closed socket
+// pgx asks the server to cancel the statement, and after a timeout it does not.
+// A pooler gets no such request, because PgBouncer 1.18 can then stop serving.
+func (s *session) interrupt(socket net.Conn) {
+	if s.pooled {
+		_ = socket.SetDeadline(time.Now())
+	} else {
+		_ = socket.Close()
+	}
 }
 
 // reply collects the server's answer to one message. It is the [sqlqueue.Row]
