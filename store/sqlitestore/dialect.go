@@ -132,9 +132,35 @@ func (d dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch
 	select {
 	case d.writer <- struct{}{}:
 		defer func() { <-d.writer }()
+		if !slices.ContainsFunc(steps, func(s sqlqueue.Step) bool { return !s.Volatile }) {
+			defer skipFlush(ctx, conn)()
+		}
 		return apply(toWrite)
 	case <-ctx.Done():
 		return sqlqueue.Outcome{}, ctx.Err()
+	}
+}
+
+// skipFlush lets commits on conn return without waiting for the disk, until
+// restore is called. A flush holds the file's only write lock, so the renewals of
+// many processes would otherwise queue behind the disk. A power cut can undo such
+// commits, but it also ends the processes that made them. In a journal mode other
+// than WAL it could damage the file, so there nothing is changed.
+func skipFlush(ctx context.Context, conn *sql.Conn) (restore func()) {
+	const normal = 1
+	ctx = context.WithoutCancel(ctx)
+	var journal string
+	var level int
+	err := errors.Join(conn.QueryRowContext(ctx, "PRAGMA journal_mode").Scan(&journal),
+		conn.QueryRowContext(ctx, "PRAGMA synchronous").Scan(&level))
+	if err != nil || journal != "wal" || level <= normal {
+		return func() {}
+	}
+	_, _ = conn.ExecContext(ctx, "PRAGMA synchronous = NORMAL") // if it fails, the commit is flushed
+	return func() {
+		if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+strconv.Itoa(level)); err != nil {
+			sqlqueue.Discard(conn)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/baton/baton"
+	"github.com/baton/baton/internal/seam"
 	"github.com/baton/baton/internal/testkit/faultproxy"
 	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
 	"github.com/baton/baton/store/sqlitestore"
@@ -113,6 +114,30 @@ func TestDiagnosisNamesWeakSync(t *testing.T) {
 	weak := sqlitestore.New(open(t, path+"?_pragma=synchronous(NORMAL)"))
 	if risks := sqltest.Risks(t, weak); len(risks) != 1 || !strings.Contains(risks[0], "synchronous") {
 		t.Errorf("the diagnosis names %q, want synchronous", risks)
+	}
+}
+
+// A trigger records the setting under which each write was made.
+func TestOnlyShortRenewalsAndReleasesSkipTheFlush(t *testing.T) {
+	db := open(t, filepath.Join(t.TempDir(), "locks.db"))
+	db.SetMaxOpenConns(1)
+	driver := sqltest.Driver(t, sqlitestore.New(db))
+	sqltest.Must(t, driver.Ping(sqltest.Context(t)))
+	sqltest.Exec(t, db, "CREATE TEMP TABLE writes (level INTEGER)")
+	for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
+		sqltest.Exec(t, db, "CREATE TEMP TRIGGER on_"+event+" AFTER "+event+
+			" ON main.baton_claims BEGIN INSERT INTO writes SELECT synchronous FROM pragma_synchronous; END")
+	}
+	for _, ttl := range []time.Duration{time.Minute, time.Hour} {
+		claim := sqltest.Claim("job", "C")
+		claim.TTL = ttl
+		for _, op := range []seam.Op{seam.Join, seam.Renew, seam.Leave} {
+			_, err := sqltest.Step(t, driver, op, claim)
+			sqltest.Must(t, err)
+		}
+	}
+	if got := sqltest.Number(t, db, "SELECT group_concat(level, '') FROM writes"); got != 211222 {
+		t.Errorf("the writes had the levels %d, want 211222, where 2 is FULL", got)
 	}
 }
 

@@ -58,6 +58,10 @@ type Step struct {
 	TTL    int64  `json:"ttl,omitempty"` // microseconds
 	Token  int64  `json:"token,omitempty"` // of a Renew whose claim is known to hold
 
+	// Volatile is set if the step matters only while the machine of its client
+	// is up: it draws no token, and its claim is short and is not detached.
+	Volatile bool `json:"-"`
+
 	contended bool // others are known to want the name
 }
 

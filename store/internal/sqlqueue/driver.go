@@ -85,6 +85,7 @@ func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 		if s.Op == seam.Renew {
 			encoded[i].Token = stateOf(s.Claim).token.Load()
 		}
+		encoded[i].Volatile = s.Op != seam.Join && s.Op != seam.Try && !s.Detach && !s.Claim.Resumed && s.Claim.TTL <= time.Minute
 		encoded[i].contended = d.waiters.waitFor(s.Claim.Name)
 	}
 	outcome, err := d.apply(ctx, encoded...)
