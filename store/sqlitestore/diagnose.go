@@ -16,7 +16,7 @@ type pragmas struct {
 	fullFsync   bool
 }
 
-func (dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, error) {
+func (*dialect) Diagnose(ctx context.Context, conn *sql.Conn) (seam.Diagnosis, error) {
 	var version, path string
 	var p pragmas
 	err := conn.QueryRowContext(ctx, `SELECT sqlite_version(), file, journal_mode, synchronous, fullfsync

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"modernc.org/sqlite"
@@ -28,16 +29,20 @@ var schemaV2 string
 // oldestSQLite is the first version with all that the schema uses.
 const oldestSQLite = "3.42"
 
-const needsToWrite = "locking needs to write to the file and to its folder"
+const (
+	needsToWrite     = "locking needs to write to the file and to its folder"
+	anotherIsWriting = "another process is writing to the file, or was stopped while it did"
+)
 
 type dialect struct {
 	settings sqlsettings.Settings
-	writer   chan struct{} // a client's batches queue here rather than spin on the file's lock
+	turns    turns
+	path     atomic.Value // the file's, as a string, once Check has passed
 }
 
 // Check refuses an old library, and a file that cannot be written. SQLite would
 // open that for reading, and leave a log beside it that nobody can write either.
-func (dialect) Check(ctx context.Context, conn *sql.Conn) error {
+func (d *dialect) Check(ctx context.Context, conn *sql.Conn) error {
 	err := conn.Raw(func(raw any) error {
 		if file, ok := raw.(interface{ IsReadOnly(string) (bool, error) }); ok {
 			if readOnly, _ := file.IsReadOnly("main"); readOnly { // "main" always exists
@@ -49,14 +54,16 @@ func (dialect) Check(ctx context.Context, conn *sql.Conn) error {
 	if err != nil {
 		return err
 	}
-	var version string
-	if err := conn.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version); err != nil {
+	var version, path string
+	err = conn.QueryRowContext(ctx, "SELECT sqlite_version(), file FROM pragma_database_list WHERE name = 'main'").Scan(&version, &path)
+	if err != nil {
 		return err
 	}
+	d.path.Store(path)
 	return sqlqueue.CheckServer("SQLite", version, oldestSQLite)
 }
 
-func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
+func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	var path string
 	var empty bool
 	err := conn.QueryRowContext(ctx, `SELECT file, NOT EXISTS (SELECT 1 FROM sqlite_schema)
@@ -74,13 +81,26 @@ func (d dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	return d.run(ctx, conn, schema)
 }
 
-func (d dialect) CreateV2(ctx context.Context, conn *sql.Conn) error { return d.run(ctx, conn, schemaV2) }
+func (d *dialect) CreateV2(ctx context.Context, conn *sql.Conn) error {
+	return d.run(ctx, conn, schemaV2)
+}
 
-func (d dialect) run(ctx context.Context, conn *sql.Conn, script string) error {
-	return transact(ctx, conn, toWrite, func(ctx context.Context) error {
+func (d *dialect) run(ctx context.Context, conn *sql.Conn, script string) error {
+	return d.write(ctx, conn, func(ctx context.Context) error {
 		_, err := conn.ExecContext(ctx, d.settings.SQL(script))
 		return err
 	})
+}
+
+// write runs f in a transaction, once it is this client's turn.
+func (d *dialect) write(ctx context.Context, conn *sql.Conn, f func(context.Context) error) error {
+	path, _ := d.path.Load().(string)
+	end, err := d.turns.take(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer end()
+	return transact(ctx, conn, toWrite, f)
 }
 
 // How a transaction begins. One that begins by reading can still write, but
@@ -114,31 +134,25 @@ func transact(ctx context.Context, conn *sql.Conn, begin string, f func(context.
 }
 
 // Lane is always the same, as a file has one writer at a time.
-func (dialect) Lane(string) int { return 0 }
+func (*dialect) Lane(string) int { return 0 }
 
-func (d dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
-	steps := batch.Steps
-	apply := func(begin string) (sqlqueue.Outcome, error) {
-		tx := transaction{conn: conn, settings: d.settings, client: batch.Client, statements: map[string]*sql.Stmt{}}
-		err := transact(ctx, conn, begin, func(ctx context.Context) error { return tx.apply(ctx, steps) })
-		return tx.outcome, err
+func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
+	var tx transaction
+	apply := func(ctx context.Context) error {
+		tx = transaction{conn: conn, settings: d.settings, client: batch.Client, statements: map[string]*sql.Stmt{}}
+		return tx.apply(ctx, batch.Steps)
 	}
 	// Polls seldom change anything, and should not keep writers out.
-	if !slices.ContainsFunc(steps, func(s sqlqueue.Step) bool { return s.Op != sqlqueue.Poll }) {
-		if outcome, err := apply(toRead); code(err) != sqlite3.SQLITE_BUSY {
-			return outcome, err
+	if !slices.ContainsFunc(batch.Steps, func(s sqlqueue.Step) bool { return s.Op != sqlqueue.Poll }) {
+		if err := transact(ctx, conn, toRead, apply); code(err) != sqlite3.SQLITE_BUSY {
+			return tx.outcome, err
 		}
 	}
-	select {
-	case d.writer <- struct{}{}:
-		defer func() { <-d.writer }()
-		if !slices.ContainsFunc(steps, func(s sqlqueue.Step) bool { return !s.Volatile }) {
-			defer skipFlush(ctx, conn)()
-		}
-		return apply(toWrite)
-	case <-ctx.Done():
-		return sqlqueue.Outcome{}, ctx.Err()
+	if !slices.ContainsFunc(batch.Steps, func(s sqlqueue.Step) bool { return !s.Volatile }) {
+		defer skipFlush(ctx, conn)()
 	}
+	err := d.write(ctx, conn, apply)
+	return tx.outcome, err
 }
 
 // skipFlush lets commits on conn return without waiting for the disk, until
@@ -164,24 +178,24 @@ func skipFlush(ctx context.Context, conn *sql.Conn) (restore func()) {
 	}
 }
 
-func (d dialect) WriteRuns(ctx context.Context, conn *sql.Conn, name string, log seam.RunLog) (written bool, err error) {
+func (d *dialect) WriteRuns(ctx context.Context, conn *sql.Conn, name string, log seam.RunLog) (written bool, err error) {
 	statement := d.settings.SQL(`INSERT INTO baton_runs (name, version, data) VALUES (?, ?, coalesce(?, x''))
 		ON CONFLICT (name) DO UPDATE SET version = excluded.version, data = excluded.data WHERE version < excluded.version
 		RETURNING 1`)
-	err = transact(ctx, conn, toWrite, func(ctx context.Context) error {
+	err = d.write(ctx, conn, func(ctx context.Context) error {
 		return sqlqueue.Query(ctx, conn, statement, func(row sqlqueue.Row) error { return row.Scan(&written) },
 			[]byte(name), log.Version, log.Data)
 	})
 	return written, err
 }
 
-func (dialect) Query(ctx context.Context, conn *sql.Conn, statement string, each func(sqlqueue.Row) error) error {
+func (*dialect) Query(ctx context.Context, conn *sql.Conn, statement string, each func(sqlqueue.Row) error) error {
 	return sqlqueue.Query(ctx, conn, statement, each)
 }
 
-func (dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
+func (*dialect) Bytes(value string) string { return fmt.Sprintf("x'%x'", value) }
 
-func (dialect) Now() string { return strconv.FormatInt(time.Now().UnixMicro(), 10) }
+func (*dialect) Now() string { return strconv.FormatInt(time.Now().UnixMicro(), 10) }
 
 // code returns SQLite's primary code for an error, or 0.
 func code(err error) int {
@@ -191,10 +205,10 @@ func code(err error) int {
 	return 0
 }
 
-func (dialect) Advice(err error) string {
+func (*dialect) Advice(err error) string {
 	switch code(err) {
 	case sqlite3.SQLITE_BUSY:
-		return "another process is writing to the file, or was stopped while it did"
+		return anotherIsWriting
 	case sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT:
 		return "name another file, or move this one away while no process uses it"
 	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM:
@@ -203,7 +217,7 @@ func (dialect) Advice(err error) string {
 	return ""
 }
 
-func (dialect) Classify(err error) sqlqueue.Fault {
+func (*dialect) Classify(err error) sqlqueue.Fault {
 	switch code(err) {
 	case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL:
 		return sqlqueue.Conflict

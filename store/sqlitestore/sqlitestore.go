@@ -25,5 +25,5 @@ func WithPrefix(prefix string) Option {
 // creates its tables on first use, needs no setting of db, and never closes it.
 func New(db *sql.DB, opts ...Option) baton.Store {
 	settings := sqlsettings.New(opts)
-	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return dialect{settings, make(chan struct{}, 1)} })
+	return sqlqueue.NewStore(db, settings, func() sqlqueue.Dialect { return &dialect{settings: settings, turns: newTurns()} })
 }
