@@ -114,7 +114,7 @@ func (d *dialect) diagnoseReplicas(ctx context.Context, conn *sql.Conn, v variab
 // semisyncRisks returns the ways in which semisynchronous replication, whose
 // variables start with prefix, acknowledges a commit that no replica has.
 func semisyncRisks(v variables, prefix string) []seam.Risk {
-	const day = 24 * 60 * 60 * 1000 // milliseconds
+	const day = 24 * 60 * 60 * 1000                              // milliseconds
 	timeout, _ := strconv.ParseUint(v[prefix+"timeout"], 10, 64) // an unreadable one counts as short
 	if timeout >= day && (v.on(prefix+"wait_no_slave") || v.on(prefix+"wait_no_replica")) {
 		return nil

@@ -88,7 +88,9 @@ func checkServer(version string) error {
 
 func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error { return d.run(ctx, conn, schema) }
 
-func (d *dialect) CreateV2(ctx context.Context, conn *sql.Conn) error { return d.run(ctx, conn, schemaV2) }
+func (d *dialect) CreateV2(ctx context.Context, conn *sql.Conn) error {
+	return d.run(ctx, conn, schemaV2)
+}
 
 // run sends the statements of a schema's file one by one.
 func (d *dialect) run(ctx context.Context, conn *sql.Conn, script string) error {

@@ -56,6 +56,7 @@ func TestMySQL(t *testing.T) {
 		"ClockIsReadAfterTheWait":           clockIsReadAfterTheWait,
 		"PublishedSchemaServesALesserUser":  publishedSchemaServesALesserUser,
 		"FirstSchemaServesALesserUser":      firstSchemaServesALesserUser,
+		"RenewalsShareStatements":           renewalsShareStatements,
 		"SafeUpdatesChangeNothing":          safeUpdatesChangeNothing,
 		"Version1IsReadAndUsed":             version1IsReadAndUsed,
 	} {

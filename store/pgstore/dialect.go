@@ -44,7 +44,9 @@ func (d *dialect) Check(ctx context.Context, conn *sql.Conn) error {
 	return sqlqueue.CheckServer("PostgreSQL", version, oldestPostgres)
 }
 
-func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error { return d.create(ctx, conn, schema) }
+func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error {
+	return d.create(ctx, conn, schema)
+}
 
 func (d *dialect) CreateV2(ctx context.Context, conn *sql.Conn) error {
 	// The additions go beside the tables, which need not be first on the search path.

@@ -26,7 +26,9 @@ func sqlState(err error) string {
 }
 
 // refusesTLS reports whether the server has no TLS, for which pgx has no type of error.
-func refusesTLS(err error) bool { return strings.Contains(err.Error(), "server refused TLS connection") }
+func refusesTLS(err error) bool {
+	return strings.Contains(err.Error(), "server refused TLS connection")
+}
 
 // failsTLS reports whether a connection failed for its TLS alone. With
 // sslmode=prefer, an error also includes that of the attempt without TLS.

@@ -19,8 +19,9 @@ type turns struct {
 
 func newTurns() turns { return turns{local: make(chan struct{}, 1)} }
 
-// take waits for a turn to write to the database at path.
-func (t turns) take(ctx context.Context, path string) (end func(), err error) {
+// take waits for a turn to write to the database at path. It returns the
+// function that ends the turn.
+func (t turns) take(ctx context.Context, path string) (func(), error) {
 	select {
 	case t.local <- struct{}{}:
 	case <-ctx.Done():
@@ -30,7 +31,7 @@ func (t turns) take(ctx context.Context, path string) (end func(), err error) {
 	if err != nil { // the database is in another journal mode, or is new
 		return func() { <-t.local }, nil //nolint:nilerr // SQLite's own lock is enough
 	}
-	end = func() {
+	end := func() {
 		unlockFile(log)
 		_ = log.Close()
 		<-t.local

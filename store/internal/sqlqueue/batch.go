@@ -55,7 +55,7 @@ type Step struct {
 	Weight int    `json:"weight,omitempty"`
 	Limit  int    `json:"permits,omitempty"`
 	Tick   int64  `json:"tick,omitempty"`
-	TTL    int64  `json:"ttl,omitempty"` // microseconds
+	TTL    int64  `json:"ttl,omitempty"`   // microseconds
 	Token  int64  `json:"token,omitempty"` // of a Renew whose claim is known to hold
 
 	// Volatile is set if the step matters only while the machine of its client

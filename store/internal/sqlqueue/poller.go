@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	pollTimeout = time.Second
-	relistenPause = time.Second     // the pause after a listener fails
-	listenerLinger      = 2 * time.Second // how long a listener outlasts the last waiter
+	pollTimeout    = time.Second
+	relistenPause  = time.Second     // the pause after a listener fails
+	listenerLinger = 2 * time.Second // how long a listener outlasts the last waiter
 )
 
 // ErrNoNotifications says that a [Listener] will never receive a grant.

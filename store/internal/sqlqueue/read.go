@@ -43,12 +43,12 @@ func (r *claimRow) addTo(q *seam.Queue) {
 		return
 	}
 	e := seam.Entry{
-		Mode:  seam.Mode{Shared: r.shared, Weight: int(r.weight.Int64), Limit: int(r.permits.Int64)},
-		ID:    r.id.String,
-		Owner: r.owner.String,
-		Tick:  r.tick.Int64,
-		Held:  r.held,
-		Since: time.UnixMicro(r.since.Int64),
+		Mode:    seam.Mode{Shared: r.shared, Weight: int(r.weight.Int64), Limit: int(r.permits.Int64)},
+		ID:      r.id.String,
+		Owner:   r.owner.String,
+		Tick:    r.tick.Int64,
+		Held:    r.held,
+		Since:   time.UnixMicro(r.since.Int64),
 		Expires: time.UnixMicro(r.expires.Int64),
 	}
 	if e.Held {

@@ -43,18 +43,18 @@ type waiters struct {
 	start func()        // starts the poller; called once, for the first that waits
 	news  chan struct{} // tells the poller to plan again
 
-	mu       sync.Mutex
-	byID     map[string]*waiter
-	byName map[string]*localQueue
-	moved    time.Time        // when a queue was last seen to move
-	listening bool             // a listener is live
+	mu        sync.Mutex
+	byID      map[string]*waiter
+	byName    map[string]*localQueue
+	moved     time.Time // when a queue was last seen to move
+	listening bool      // a listener is live
 }
 
 func newWaiters(start func()) *waiters {
 	return &waiters{
-		start: sync.OnceFunc(start),
-		news:  make(chan struct{}, 1),
-		byID:  map[string]*waiter{},
+		start:  sync.OnceFunc(start),
+		news:   make(chan struct{}, 1),
+		byID:   map[string]*waiter{},
 		byName: map[string]*localQueue{},
 	}
 }

@@ -1,0 +1,45 @@
+package mysqlstore_test
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/baton/baton/internal/seam"
+	"github.com/baton/baton/internal/testkit/testserver"
+	"github.com/baton/baton/store/internal/sqlqueue/sqltest"
+)
+
+// The server counts the statements that a session runs, also within procedures.
+func renewalsShareStatements(t *testing.T, db testserver.Database) {
+	pool := poolOfOne(t, db)
+	driver := sqltest.Driver(t, newStore(pool))
+	claims := make([]*seam.Claim, 1000)
+	for i := range claims {
+		claims[i] = sqltest.Claim(fmt.Sprint("job/", i), fmt.Sprint("C", i))
+	}
+	updates := func() (n int) {
+		sqltest.Must(t, pool.QueryRow("SHOW SESSION STATUS LIKE 'Com_update'").Scan(new(string), &n))
+		return n
+	}
+	stepAll := func(op seam.Op) {
+		var wg sync.WaitGroup
+		wg.Add(len(claims))
+		for _, claim := range claims {
+			driver.Submit(&seam.Step{Op: op, Claim: claim, Deadline: time.Now().Add(time.Minute), Done: func(r seam.Result, err error) {
+				defer wg.Done()
+				if err != nil || r.State != seam.Held {
+					t.Errorf("%s: got %+v, %v", claim.Name, r, err)
+				}
+			}})
+		}
+		wg.Wait()
+	}
+	stepAll(seam.Join)
+	before := updates()
+	stepAll(seam.Renew)
+	if n := updates() - before; n > 0 {
+		t.Errorf("%d of %d renewals had an UPDATE of their own", n, len(claims))
+	}
+}
