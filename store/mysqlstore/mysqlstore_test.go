@@ -59,6 +59,7 @@ func TestMySQL(t *testing.T) {
 		"RenewalsShareStatements":           renewalsShareStatements,
 		"SafeUpdatesChangeNothing":          safeUpdatesChangeNothing,
 		"Version1IsReadAndUsed":             version1IsReadAndUsed,
+		"Version2IsReadAndUsed":             version2IsReadAndUsed,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -230,4 +231,8 @@ func TestServersThatCannotLockSayWhy(t *testing.T) {
 
 func version1IsReadAndUsed(t *testing.T, db testserver.Database) {
 	sqltest.Sample(t, sqltest.On(db, newStore), func(script string) { source(t, db, script) })
+}
+
+func version2IsReadAndUsed(t *testing.T, db testserver.Database) {
+	sqltest.SampleV2(t, sqltest.On(db, newStore), func(script string) { source(t, db, script) })
 }

@@ -66,6 +66,7 @@ func TestPostgres(t *testing.T) {
 		"OtherDriversWorkByPolling":        otherDriversWorkByPolling,
 		"IdleConnectionsAreClosed":         idleConnectionsAreClosed,
 		"Version1IsReadAndUsed":            version1IsReadAndUsed,
+		"Version2IsReadAndUsed":            version2IsReadAndUsed,
 		"DiagnosisNamesAlteredTables":      diagnosisNamesAlteredTables,
 		"ListenerPassesOnGrants":           listenerPassesOnGrants,
 		"ListenerComesBackAndGoesAway":     listenerComesBackAndGoesAway,
@@ -188,6 +189,11 @@ func firstSchemaServesALesserRole(t *testing.T, server *testserver.Postgres) {
 func version1IsReadAndUsed(t *testing.T, server *testserver.Postgres) {
 	site := inSchema(t, server)(t)
 	sqltest.Sample(t, site, func(script string) { sqltest.Exec(t, site.Open(t, nil), script) })
+}
+
+func version2IsReadAndUsed(t *testing.T, server *testserver.Postgres) {
+	site := inSchema(t, server)(t)
+	sqltest.SampleV2(t, site, func(script string) { sqltest.Exec(t, site.Open(t, nil), script) })
 }
 
 func diagnosisNamesAlteredTables(t *testing.T, server *testserver.Postgres) {

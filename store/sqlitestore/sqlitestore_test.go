@@ -64,6 +64,11 @@ func TestVersion1IsReadAndUsed(t *testing.T) {
 	sqltest.Sample(t, site, func(script string) { sqltest.Exec(t, site.Open(t, nil), script) })
 }
 
+func TestVersion2IsReadAndUsed(t *testing.T) {
+	site := newSite(t)
+	sqltest.SampleV2(t, site, func(script string) { sqltest.Exec(t, site.Open(t, nil), script) })
+}
+
 func TestPrefixesAreIndependent(t *testing.T) {
 	db := newSite(t).Open(t, nil)
 	for _, prefix := range []string{"baton_", "app_", "app_baton_"} {

@@ -304,6 +304,20 @@ func manyJobsAreListedOnceEach(t *testing.T, s Site) {
 	t.Logf("the listing took %v", time.Since(start))
 }
 
+// SampleV2 is [Sample] for what the second release stores.
+func SampleV2(t *testing.T, s Site, load func(script string)) {
+	Sample(t, s, func(v1 string) {
+		v2, err := os.ReadFile("testdata/v2.sql")
+		Must(t, err)
+		load(v1)
+		load(string(v2))
+	})
+	job, err := Driver(t, s.Store(t, nil)).ReadJob(Context(t), "stock/é")
+	if err != nil || job.Runs.Version != 3 || string(job.Runs.Data) != `{"runs":[]}` {
+		t.Errorf("got %+v, %v, want the stored run log", job, err)
+	}
+}
+
 // Sample checks that a store reads and uses what version 1 stored. The file has
 // the schema and the rows, and load runs it.
 func Sample(t *testing.T, s Site, load func(script string)) {
