@@ -145,12 +145,14 @@ func BenchmarkServeLoneCycle(b *testing.B) {
 // Callers hold 10,000 claims and keep renewing them: either over a few
 // connections, or each with a blocked renewal on a connection of its own.
 func BenchmarkServeHeldClaims(b *testing.B) {
-	const claims, hold = 10_000, 6 * time.Second
+	const claims, hold = 10_000, 4 * time.Second
 	for _, connections := range []int{50, claims} {
 		b.Run(fmt.Sprint(connections, " connections"), func(b *testing.B) {
 			g := startBenchGateway(b)
 			var callers sync.WaitGroup
-			end := time.Now().Add(hold)
+			var done atomic.Bool
+			defer callers.Wait()
+			defer done.Store(true)
 			for range connections {
 				caller, ids := g.dial(), make([]string, claims/connections)
 				for i := range ids {
@@ -159,18 +161,18 @@ func BenchmarkServeHeldClaims(b *testing.B) {
 						return
 					}
 				}
-				callers.Go(func() { caller.renewUntil(end, ids) })
+				callers.Go(func() { caller.renewUntil(&done, ids) })
 			}
-			callers.Wait()
+			time.Sleep(hold)
 			b.ReportMetric(g.peakMemory(), "MiB")
 		})
 	}
 }
 
-// renewUntil renews each claim about every three seconds, and at least once.
-func (c *benchCaller) renewUntil(end time.Time, ids []string) {
+// renewUntil renews each claim about every three seconds.
+func (c *benchCaller) renewUntil(done *atomic.Bool, ids []string) {
 	body := fmt.Sprintf(`{"block_ms":%d}`, 3000/len(ids))
-	for again := true; again; again = time.Now().Before(end) {
+	for !done.Load() {
 		for _, id := range ids {
 			if !c.call("held", http.MethodPost, id+"/renew", body) {
 				return
