@@ -89,14 +89,14 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	if g.config.TLS != nil {
 		listener = tls.NewListener(listener, g.config.TLS)
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-
-	var failure error
-	select {
-	case <-ctx.Done():
-	case failure = <-served:
-	}
+	go func() {
+		served <- server.Serve(listener)
+		stop() // a listener that fails also ends the gateway
+	}()
+	<-ctx.Done()
 	remaining := g.claims.drain(g.config.Drain)
 
 	// Let the answer to the last DELETE reach its caller.
@@ -104,8 +104,9 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	_ = server.Shutdown(flush)
 	_ = server.Close()
-	if failure == nil {
-		<-served
+	failure := <-served
+	if errors.Is(failure, http.ErrServerClosed) {
+		failure = nil
 	}
 	if remaining > 0 {
 		return errors.Join(failure, fmt.Errorf("stopping with claims not yet released (%d): %w", remaining, ErrHoldersRemain))
