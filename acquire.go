@@ -96,7 +96,7 @@ func (a *acquisition) acquire() (*Lease, error) {
 	now := c.lock()
 	c.engine.Start(now, &a.Acquisition, a)
 	if a.ctx.Done() == nil {
-		c.unlockAndWait(engine.Overdue(a.TTL))
+		c.unlockAndSendInline(engine.Overdue(a.TTL))
 		now = c.lock()
 	}
 	for stop := error(nil); ; now = c.lock() {
@@ -169,10 +169,14 @@ func (a *acquisition) explain(stop, obstacle error) error {
 }
 
 // obstacle returns what keeps the caller waiting, or nil if that is not yet known.
-func (a *acquisition) obstacle() error {
+// Set waitedBefore if the caller had to wait for the name before this acquire began.
+func (a *acquisition) obstacle(waitedBefore bool) error {
 	c := a.lock.client
 	now := c.lock()
 	defer c.unlock()
+	if waitedBefore {
+		return a.ObstacleAfterWait(now)
+	}
 	return a.Obstacle(now)
 }
 

@@ -1,6 +1,7 @@
 package baton_test
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -48,5 +49,19 @@ func TestClockThatIsSetBackExtendsNoLease(t *testing.T) {
 		a.ShiftWallClock(-time.Hour)
 		<-lease.Context().Done()
 		w.between(start, ttl*9/10, ttl*9/10)
+	})
+}
+
+func TestLongestWaitAndHoldDelayNoOtherLease(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		time.Sleep(time.Hour)
+		long := w.hold(a.Mutex("x", baton.WithMaxHold(math.MaxInt64)))
+		waiter := w.queue(w.ctx, a.Mutex("x", baton.WithWait(math.MaxInt64)))
+		short := w.hold(a.Mutex("y", baton.WithTTL(100*time.Millisecond)))
+		time.Sleep(time.Minute)
+		w.ok(short.Err())
+		w.ok(long.Release(w.ctx))
+		w.ok((<-waiter).err)
 	})
 }

@@ -127,7 +127,9 @@ func (b *Combiner[In, Out]) await(ctx context.Context, n *combinedName, call *co
 		case <-call.done:
 			return nil
 		case <-waitOver:
-			// As with a mutex, a short wait still gives the store time to answer.
+			// As with a mutex, a short wait still gives the store time to answer. So the
+			// first timeout ends the wait only once the name is known to be taken, and
+			// the second ends it in any case.
 			stop = busy != nil
 			b.mu.Lock()
 			busy = n.round.busy
@@ -168,14 +170,11 @@ func (b *Combiner[In, Out]) withdraw(n *combinedName, call *combinedCall[In, Out
 	}
 	n.waiting.Remove(call.place)
 	r, last := n.round, n.waiting.Len() == 0
-	holds, behindBatch := r.holds, r.holds || n.lastRelease.After(call.arrived)
+	holds, behindBatch := r.holds, n.lastRelease.After(call.arrived)
 	b.mu.Unlock()
 
-	if !holds {
-		obstacle = r.acquisition.obstacle()
-	}
-	if obstacle == nil && behindBatch {
-		obstacle = ErrBusy
+	if obstacle = ErrBusy; !holds {
+		obstacle = r.acquisition.obstacle(behindBatch)
 	}
 	if last && !holds {
 		r.cancel()

@@ -205,3 +205,16 @@ func TestCombinerRefusesBadArguments(t *testing.T) {
 		w.is(a.Mutex("x", baton.WithMaxBatch(2)).Do(w.ctx, nothing), baton.ErrInvalid)
 	})
 }
+
+func TestCallThatWaitedBehindABatchIsToldBusyWhileTheNextJoinIsOut(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		a.DelayReplies(100 * time.Millisecond)
+		d := newDoubler(a, baton.WithMaxBatch(1))
+		ctx, cancel := context.WithTimeout(w.ctx, 1250*time.Millisecond) // join, work, leave, and half a join
+		defer cancel()
+		first, second := d.start(ctx, 1), d.start(ctx, 2)
+		w.ok((<-first).err)
+		w.is((<-second).err, baton.ErrBusy, context.DeadlineExceeded)
+	})
+}

@@ -136,7 +136,7 @@ func TestTryDoesNotPassACrowdInItsOwnProcess(t *testing.T) {
 func TestAnyNumberOfReadersOfOneClientHoldTogether(t *testing.T) {
 	simulate(t, func(w *world) {
 		a := w.process()
-		a.DelayReplies(time.Millisecond)
+		a.DelayReplies(600 * time.Millisecond)
 		var outcomes []<-chan outcome
 		for range 500 {
 			outcomes = append(outcomes, w.queue(w.ctx, a.Shared("x", baton.WithWait(0))))
@@ -233,6 +233,23 @@ func TestOverloadOfManyNamesKeepsTheStoreDoingUsefulWork(t *testing.T) {
 		w.ok(bystander.Err())
 		if possible := int64(seconds * time.Second / (2 * perStep)); granted.Load() < possible*7/10 {
 			w.Errorf("there were %d grants, of a possible %d", granted.Load(), possible)
+		}
+	})
+}
+
+func TestCrowdIsNeverToldThatADeadStoreIsBusy(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		a.Refuse()
+		var outcomes []<-chan outcome
+		for i := range 400 {
+			ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+			defer cancel()
+			outcomes = append(outcomes, w.queue(ctx, []*baton.Lock{a.Mutex("x"), a.Shared("x")}[i%2]))
+			time.Sleep(time.Millisecond)
+		}
+		for _, done := range outcomes {
+			w.is((<-done).err, baton.ErrUnavailable, context.DeadlineExceeded)
 		}
 	})
 }

@@ -158,3 +158,28 @@ func TestDamagedRecordHidesNoOtherJobAndStopsNoRun(t *testing.T) {
 		equal(w, "the listing", list(), "map[damaged:succeeded,false job:succeeded,false newer:unknown,true]")
 	})
 }
+
+func TestOutageWhileARunIsRecordedDoesNotChangeItsResult(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process(baton.WithTTL(3 * time.Second))
+		ran, err := a.Once(w.ctx, "job", time.Now(), func(context.Context, *baton.Lease) error {
+			a.Cut()
+			return nil
+		})
+		w.ok(err)
+		equal(w, "whether it ran", ran, true)
+	})
+}
+
+func TestPauseAfterAFailureLeavesAShortHoldTimeToRun(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, tick, runs := w.process(), time.Now(), 0
+		for range 2 {
+			_, _ = a.Once(w.ctx, "job", tick, func(context.Context, *baton.Lease) error {
+				runs++
+				return errors.New("failed")
+			}, baton.WithAtLeastOnce(), baton.WithMaxHold(800*time.Millisecond))
+		}
+		equal(w, "the count of runs", runs, 2)
+	})
+}

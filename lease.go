@@ -20,12 +20,12 @@ type Lease struct {
 	since  time.Time
 
 	// The client's mutex guards these.
-	state      engine.Lease
-	ended      error         // nil, ErrLost, ErrReleased or ErrClosed
-	ctx        *leaseContext // made when it is first asked for
-	cancel     context.CancelCauseFunc
-	cancelFunc context.CancelCauseFunc // ends the context of the Func that runs under it
-	detachNews signal
+	state          engine.Lease
+	ended          error         // nil, ErrLost, ErrReleased or ErrClosed
+	ctx            *leaseContext // made when it is first asked for
+	cancelLeaseCtx context.CancelCauseFunc
+	cancelFnCtx    context.CancelCauseFunc // ends the context of the Func that runs under it
+	detachNews     signal
 }
 
 // Context returns a context with the values of the acquire's, which ends when
@@ -107,7 +107,7 @@ func (l *Lease) release(ctx context.Context, wait time.Duration) (early, failed 
 	c := l.lock.client
 	now := c.lock()
 	wasValid := l.state.Release(now)
-	c.unlockAndWait(min(wait, engine.Overdue(l.lock.ttl)))
+	c.unlockAndSendInline(min(wait, engine.Overdue(l.lock.ttl)))
 
 	waited := c.lock().Steady.Sub(now.Steady)
 	if removals := l.state.PendingRemovals(); len(removals) > 0 {
@@ -143,7 +143,7 @@ func (l *Lease) do(caller context.Context, fn Func) (err error) {
 	c := l.lock.client
 	ctx, cancel := context.WithCancelCause(caller)
 	c.lock()
-	l.cancelFunc = cancel
+	l.cancelFnCtx = cancel
 	if l.ended != nil {
 		cancel(l.ended)
 	}
@@ -164,9 +164,9 @@ func (l *Lease) do(caller context.Context, fn Func) (err error) {
 func (l *Lease) context() context.Context {
 	if l.ctx == nil {
 		l.ctx = &leaseContext{lease: l}
-		l.ctx.Context, l.cancel = context.WithCancelCause(context.WithoutCancel(l.values))
+		l.ctx.Context, l.cancelLeaseCtx = context.WithCancelCause(context.WithoutCancel(l.values))
 		if l.ended != nil {
-			l.cancel(l.ended)
+			l.cancelLeaseCtx(l.ended)
 		}
 	}
 	return l.ctx
@@ -197,11 +197,11 @@ type leaseEvents Lease
 func (e *leaseEvents) LeaseEnded(cause error) {
 	l := (*Lease)(e)
 	l.ended = cause
-	if l.cancel != nil {
-		l.cancel(cause)
+	if l.cancelLeaseCtx != nil {
+		l.cancelLeaseCtx(cause)
 	}
-	if l.cancelFunc != nil {
-		l.cancelFunc(cause)
+	if l.cancelFnCtx != nil {
+		l.cancelFnCtx(cause)
 	}
 	l.detachNews.send()
 	switch report := &l.lock.client.report; {

@@ -31,12 +31,12 @@ func (c *Client) lock() engine.Time {
 
 // unlock releases the mutex, and then sends the steps that the engine has made.
 // A driver may answer from within Submit, which takes the mutex again.
-func (c *Client) unlock() { c.unlockAndWait(0) }
+func (c *Client) unlock() { c.unlockAndSendInline(0) }
 
-// unlockAndWait is unlock for a caller that will now wait for its step anyway,
+// unlockAndSendInline is unlock for a caller that will now wait for its step anyway,
 // and that nothing can interrupt within limit. The driver may then make the call
 // on this goroutine.
-func (c *Client) unlockAndWait(limit time.Duration) {
+func (c *Client) unlockAndSendInline(limit time.Duration) {
 	step := c.engine.TakeSteps()
 	if limit > 0 && step != nil && step.Next == nil {
 		step.BlockUntil = c.now.Steady.Add(min(limit, engine.FirstAnswer))

@@ -48,13 +48,18 @@ func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func,
 	if err != nil {
 		return false, err
 	}
-	passed := false
+	var passed, endedInRecord bool
+	var result error // of the function and its mark
 	err = lease.do(ctx, func(ctx context.Context, lease *Lease) (err error) {
 		if passed, err = lease.beginTick(ctx, a.announced); passed || err != nil {
 			return err
 		}
 		run := lease.startRun(ctx)
-		defer run.record()
+		defer func() {
+			wasValid := lease.Err() == nil
+			run.record()
+			endedInRecord, result = wasValid && lease.Err() != nil, err
+		}()
 		if err := lease.Err(); err != nil {
 			return lease.tickNotStarted(err)
 		}
@@ -64,8 +69,11 @@ func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func,
 		}
 		return lease.completeTick(ctx)
 	})
-	if passed {
+	switch {
+	case passed:
 		return false, nil // nothing was done under the lease, so its fate is of no interest
+	case endedInRecord:
+		return ran, result // the lease outlasted the work, and the record must not change that
 	}
 	return ran, err
 }

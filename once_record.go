@@ -75,8 +75,11 @@ func (l *Lease) pauseAfterFailure(ctx context.Context, waited bool) error {
 		return nil
 	}
 	pause := retryPause
-	if !waited { // a caller that stood by needs no other host's clock to know that the failure is fresh
+	if !waited { // a caller that waited knows that the failure is recent, so it pauses in full
 		pause = min(pause, pause-time.Since(fromMillis(log.Runs[0].Ended)))
+	}
+	if l.lock.maxHold > 0 {
+		pause = min(pause, l.lock.maxHold/10)
 	}
 	if storecall.Sleep(ctx, pause); ctx.Err() != nil {
 		return storecall.ContextError(ctx)

@@ -265,3 +265,14 @@ func TestCallersThatStandByForATickSeldomRead(t *testing.T) {
 		equal(w, "the count of runs", len(w.job(a).Runs), 1)
 	})
 }
+
+func TestSlowReadStillTellsACallerThatWillNotWaitThatTheTickHasRun(t *testing.T) {
+	simulate(t, func(w *world) {
+		b, tick := w.process(), time.Now()
+		w.run(w.process(), tick, time.Hour)
+		b.DelayReplies(time.Second)
+		ran, err := b.Once(w.ctx, "job", tick, nothing, baton.WithWait(0))
+		w.ok(err)
+		equal(w, "whether it ran", ran, false)
+	})
+}

@@ -17,6 +17,9 @@ import (
 // when the runner ends.
 const slowTickPoll = 5 * time.Second
 
+// minReadWait is the least time after which a caller counts a read as failed.
+const minReadWait = 700 * time.Millisecond
+
 var errTickUnknown = engine.Busy("another caller holds it, and the store has not said whether the tick has run")
 
 // tickWatch decides whether a caller of Once that has to wait should go on
@@ -70,7 +73,7 @@ func (w tickWatch) run(ctx context.Context) error {
 			return read.err
 		case read.err != nil:
 			// If steps fail too, the engine decides when to give up on the store.
-			if failures++; failures >= engine.MinAttempts && wait != forever && errors.Is(w.obstacle(), ErrBusy) {
+			if failures++; failures >= engine.MinAttempts && wait != forever && errors.Is(w.obstacle(false), ErrBusy) {
 				verdict = errTickUnknown
 			}
 		case read.queue.Mark.Tick >= w.Tick:
@@ -83,6 +86,9 @@ func (w tickWatch) run(ctx context.Context) error {
 		}
 		if verdict != nil && waited >= wait {
 			return verdict
+		}
+		if errors.Is(read.err, engine.ErrNoAnswer) {
+			continue // a slow read still counts when it arrives
 		}
 		// The next read may be one that another caller began during the pause.
 		pause := min(max(2*waited, 4*time.Millisecond), longest)
@@ -100,14 +106,14 @@ func (w tickWatch) run(ctx context.Context) error {
 func (w tickWatch) read(ctx context.Context, notBefore time.Time) queueRead {
 	if w.lock.wait != forever {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, max(engine.FirstAnswer, (w.lock.wait-time.Since(w.start))/engine.MinAttempts))
+		ctx, cancel = context.WithTimeout(ctx, max(minReadWait, (w.lock.wait-time.Since(w.start))/engine.MinAttempts))
 		defer cancel()
 	}
 	return w.reader.read(ctx, w.lock.client, notBefore)
 }
 
-// judge returns the error for a caller whose wait is over, or nil if what holds
-// the name is not something that WithWait bounds the wait for.
+// judge returns the error for a caller whose wait is over, or nil if the caller
+// should keep waiting whatever WithWait says.
 func (w tickWatch) judge(q seam.Queue) error {
 	c := w.lock.client
 	c.lock()

@@ -17,7 +17,7 @@ type sharedReads struct {
 	readers map[string]*queueReader
 }
 
-// queueReader reads one name's queue, with one read out at a time.
+// queueReader reads one name's queue, normally with one read out at a time.
 type queueReader struct {
 	shared *sharedReads // its mutex guards the fields below
 	name   string
@@ -70,12 +70,17 @@ func (r *queueReader) read(ctx context.Context, c *Client, notBefore time.Time) 
 	}
 }
 
-// latestOrNew starts a read, unless the latest is recent enough or still out.
+// latestOrNew starts a read, unless the latest succeeded recently enough, or is still
+// out and not yet overdue.
 func (r *queueReader) latestOrNew(c *Client, notBefore time.Time) *queueRead {
 	r.shared.mu.Lock()
 	defer r.shared.mu.Unlock()
-	if r.latest != nil && (!r.latest.began.Before(notBefore) || !isClosed(r.latest.done)) {
-		return r.latest
+	if latest := r.latest; latest != nil {
+		done := isClosed(latest.done)
+		usable := done && latest.err == nil && !latest.began.Before(notBefore)
+		if usable || (!done && time.Since(latest.began) < engine.Overdue(c.defaults.ttl)) {
+			return latest
+		}
 	}
 	read := &queueRead{began: time.Now(), done: make(chan struct{})}
 	r.latest = read

@@ -3,6 +3,7 @@ package baton_test
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -122,6 +123,22 @@ func TestEventsSayWhetherTheAcquireHasWaited(t *testing.T) {
 		}
 		if len(waited) != 1 || waited[baton.EventAcquired] != 1 {
 			w.Errorf("the events with Waited are %v; want the second EventAcquired alone", waited)
+		}
+	})
+}
+
+func TestObserverThatNeverReturnsCostsABoundedNumberOfGoroutines(t *testing.T) {
+	simulate(t, func(w *world) {
+		var stuck atomic.Int32
+		a := w.process(on(baton.EventAcquired, func() {
+			stuck.Add(1)
+			<-w.ctx.Done()
+		}))
+		for range 500 {
+			w.ok(a.Mutex("x").Do(w.ctx, nothing))
+		}
+		if stuck.Load() > 100 {
+			w.Errorf("%d calls of the observer are stuck", stuck.Load())
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,14 +17,17 @@ const (
 	waitSlice  = 100 * time.Millisecond
 	waitSlices = 10
 
-	// maxBacklog bounds the memory behind a callback that never returns.
-	maxBacklog = 100_000
+	// These bound the goroutines and the memory behind a callback that never returns.
+	maxAbandoned = 64
+	maxBacklog   = 100_000
 )
 
 // Runner runs callbacks. It must not be copied.
 type Runner struct {
 	// Log is told of the panics that no caller can be given. It must be set.
 	Log *slog.Logger
+
+	abandoned atomic.Int32 // callbacks that still run, and that Call no longer waits for
 
 	mu      sync.Mutex
 	backlog []func()
@@ -33,14 +37,18 @@ type Runner struct {
 // Call runs f and waits for it, for a second at most, or a tenth of that once
 // ctx has ended. If f panics in that time, Call panics with the same value.
 func (r *Runner) Call(ctx context.Context, f func()) {
+	if r.abandoned.Load() >= maxAbandoned {
+		r.Later(f)
+		return
+	}
 	panicked, gaveUp := make(chan any), make(chan struct{})
-	defer close(gaveUp)
 	go func() {
 		defer func() {
 			value := recover()
 			select {
 			case panicked <- value:
 			case <-gaveUp:
+				r.abandoned.Add(-1)
 				r.logPanic(value)
 			}
 		}()
@@ -48,7 +56,7 @@ func (r *Runner) Call(ctx context.Context, f func()) {
 	}()
 	slices := time.NewTicker(waitSlice)
 	defer slices.Stop()
-	for range waitSlices {
+	for i := 0; i == 0 || (i < waitSlices && ctx.Err() == nil); i++ {
 		select {
 		case value := <-panicked:
 			if value != nil {
@@ -56,11 +64,10 @@ func (r *Runner) Call(ctx context.Context, f func()) {
 			}
 			return
 		case <-slices.C:
-			if ctx.Err() != nil {
-				return
-			}
 		}
 	}
+	r.abandoned.Add(1)
+	close(gaveUp)
 }
 
 // Later runs f in the background, after those given before it, and logs a panic.

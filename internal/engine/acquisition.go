@@ -73,7 +73,7 @@ func (e *Engine) Start(now Time, a *Acquisition, caller Caller) {
 	a.engine, a.caller, a.owner = e, caller, a
 	a.started, a.granted = now.Steady, a.oneGranted[:0]
 	if a.Wait > 0 {
-		a.waitUntil = now.Steady.Add(a.Wait)
+		a.waitUntil = now.Steady.Add(min(a.Wait, longest))
 	}
 	a.touch()
 	e.run(now)
@@ -111,8 +111,8 @@ func (a *Acquisition) ClaimID() string {
 	return ""
 }
 
-// Cancel ends the acquisition, unless it is over already, and returns what
-// [Acquisition.Obstacle] did.
+// Cancel ends the acquisition, unless it is over already, and returns what was
+// blocking the caller; see [Acquisition.Obstacle].
 func (a *Acquisition) Cancel(now Time) (obstacle error) {
 	obstacle = a.Obstacle(now)
 	if !a.over {

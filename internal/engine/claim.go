@@ -196,7 +196,7 @@ func (k *claim) abandon(now Time, why error) {
 		k.waiter.claimEnded(k, why)
 	}
 	if k.Resumed {
-		k.forget()
+		k.finishWithoutLeave()
 	} else {
 		k.leaveNow(now)
 	}

@@ -19,13 +19,13 @@ const MaxClaimsPerName = 64
 // Where callers of different kinds crowd one name, the list instead turns away
 // those that have used up half their time, so that the rest can reach the front.
 type waitList struct {
-	name        string
-	first, last *Acquisition
-	crowd       *Acquisition // the first caller without a claim
-	length      int
-	claims      int  // how many callers have a claim
-	answered    bool // the store has answered a Join of one of the callers
-	wasteful    bool // a caller has left the crowd with a claim that could not pass on
+	name              string
+	first, last       *Acquisition
+	firstWithoutClaim *Acquisition // the head of the crowd; nil if there is no crowd
+	length            int
+	claims            int  // how many callers have a claim
+	answered          bool // the store has answered a Join of one of the callers
+	mixedKinds        bool // a claim could not pass on, because the callers are of different kinds
 }
 
 // listEntry is an acquisition's place in a waitList.
@@ -52,12 +52,12 @@ func (a *Acquisition) enterList(now Time, name string) {
 	w.last = a
 	w.length++
 	switch {
-	case w.crowd != nil:
+	case w.firstWithoutClaim != nil:
 	case w.claims < MaxClaimsPerName:
 		w.claims++
 		a.join(now)
 	default:
-		w.crowd = a
+		w.firstWithoutClaim = a
 	}
 }
 
@@ -65,8 +65,8 @@ func (a *Acquisition) enterList(now Time, name string) {
 // callers that then have room.
 func (a *Acquisition) leaveList(now Time) {
 	w := a.list
-	if w.crowd == a {
-		w.crowd = a.next
+	if w.firstWithoutClaim == a {
+		w.firstWithoutClaim = a.next
 	}
 	if a.claim != nil {
 		w.claims--
@@ -92,14 +92,14 @@ func (a *Acquisition) leaveList(now Time) {
 // with the failures of the caller that made room, so that a crowd learns of an
 // outage together rather than a few at a time.
 func (w *waitList) admit(now Time, known health) {
-	for w.crowd != nil && w.claims < MaxClaimsPerName {
-		a := w.crowd
-		w.crowd = a.next
+	for w.firstWithoutClaim != nil && w.claims < MaxClaimsPerName {
+		a := w.firstWithoutClaim
+		w.firstWithoutClaim = a.next
 		w.claims++
 		a.health = known
 		a.join(now)
 		a.claim.fromCrowd = true
-		if w.wasteful && w.length > 2*MaxClaimsPerName && a.givesUpWithin(now, now.since(a.started)) {
+		if w.mixedKinds && w.answered && known.unanswered == 0 && w.length > 2*MaxClaimsPerName && a.givesUpWithin(now, now.since(a.started)) {
 			a.claim.abandon(now, errTurnedAway) // it is unsent, and its end makes room again
 		}
 	}
@@ -109,12 +109,12 @@ func (w *waitList) admit(now Time, known health) {
 // and so on down the list, if a crowd waits and the claims suit their new callers.
 func (a *Acquisition) passClaimOn() {
 	w := a.list
-	if w.crowd == nil || a.claim == nil || a.claim.phase >= holding || a.engine.closed {
+	if w.firstWithoutClaim == nil || a.claim == nil || a.claim.phase >= holding || a.engine.closed {
 		return
 	}
-	for b := a; b != w.crowd; b = b.next {
+	for b := a; b != w.firstWithoutClaim; b = b.next {
 		if !b.claim.suits(b.next) {
-			w.wasteful = w.wasteful || !a.claim.try
+			w.mixedKinds = w.mixedKinds || !a.claim.try
 			return
 		}
 	}
@@ -123,7 +123,7 @@ func (a *Acquisition) passClaimOn() {
 	for b := a.next; spare != nil; b = b.next {
 		spare = b.swapClaim(spare)
 	}
-	w.crowd = w.crowd.next
+	w.firstWithoutClaim = w.firstWithoutClaim.next
 }
 
 // suits reports whether a claim that still waits can serve the caller.
@@ -160,7 +160,7 @@ func (a *Acquisition) claimGranted(k *claim) {
 func (a *Acquisition) storeAnswered() {
 	if w := a.list; w != nil && !w.answered {
 		w.answered = true
-		for b := w.crowd; b != nil; b = b.next {
+		for b := w.firstWithoutClaim; b != nil; b = b.next {
 			b.touch()
 		}
 	}
@@ -168,7 +168,7 @@ func (a *Acquisition) storeAnswered() {
 
 // toldToWait reports whether the store has told any of the callers to wait.
 func (w *waitList) toldToWait() bool {
-	for a := w.first; a != w.crowd; a = a.next {
+	for a := w.first; a != w.firstWithoutClaim; a = a.next {
 		if a.claim.toldToWait() {
 			return true
 		}

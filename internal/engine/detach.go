@@ -71,7 +71,7 @@ func (l *Lease) FinishDetach(now Time) ([]Detached, error) {
 	l.released = true
 	for _, k := range l.claims {
 		k.leases = nil
-		k.forget()
+		k.finishWithoutLeave()
 	}
 	l.engine().run(now)
 	return detached, nil

@@ -8,13 +8,15 @@ import (
 // timeToGiveUp returns how much longer the caller may wait, as things stand.
 func (a *Acquisition) timeToGiveUp(now Time) time.Duration {
 	left := never
-	if a.claim != nil {
+	switch {
+	case a.claim != nil:
 		left = a.timeToOutage(now)
+	case a.Try && a.toldToWait():
+		return 0 // a try does not pass a waiter
+	case a.Try:
+		return FirstAnswer // it stays in the crowd until its turn, and looks again meanwhile
 	}
 	waitUntil := a.waitUntil
-	if a.Try && a.claim == nil {
-		waitUntil = a.started // a try in a crowd has no answer of its own to wait for
-	}
 	if waitUntil.IsZero() {
 		return left
 	}
@@ -74,8 +76,14 @@ func (a *Acquisition) reasonToGiveUp(now Time) error {
 // Obstacle returns what keeps the caller from its lease: an [ErrBusy], an
 // [ErrUnavailable], or the error of an acquisition that has failed. It returns
 // nil if the store has not yet had time to say.
-func (a *Acquisition) Obstacle(now Time) error {
-	k, busy := a.claim, a.waited
+func (a *Acquisition) Obstacle(now Time) error { return a.obstacle(now, a.waited) }
+
+// ObstacleAfterWait is [Acquisition.Obstacle] for a caller that had to wait for
+// the name before this acquisition began.
+func (a *Acquisition) ObstacleAfterWait(now Time) error { return a.obstacle(now, true) }
+
+func (a *Acquisition) obstacle(now Time, busy bool) error {
+	k := a.claim
 	if k == nil && a.list != nil {
 		k, busy = a.list.first.claim, busy || a.list.answered // a crowd goes by the claim at its head
 	}
@@ -89,7 +97,7 @@ func (a *Acquisition) Obstacle(now Time) error {
 	}
 	hung := hungAfter
 	if k.phase == joining && !busy {
-		hung = HungUnanswered
+		hung = FirstCallHungAfter
 	}
 	switch {
 	case k.health.err != nil:

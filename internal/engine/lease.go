@@ -42,7 +42,7 @@ func (l *Lease) engine() *Engine { return l.claims[0].engine }
 func (l *Lease) start(now Time, claims []*claim, r *Request, holder Holder) {
 	l.claims, l.holder, l.keepOnClose = claims, holder, r.KeepOnClose
 	if r.MaxHold > 0 {
-		l.holdUntil = now.add(r.MaxHold)
+		l.holdUntil = now.add(min(r.MaxHold, longest))
 	}
 	for _, k := range claims {
 		k.waiter, k.leases = nil, append(k.leases, l)
@@ -151,7 +151,7 @@ func (l *Lease) retryRemovals(now Time) {
 		switch {
 		case k.expired:
 			k.removed = true
-		case k.phase == leaving && k.waitOver && !k.removed && len(k.leases) == 0:
+		case k.phase == leaving && k.removalWaitOver && !k.removed && len(k.leases) == 0:
 			k.leaveNow(now)
 		}
 	}
@@ -162,7 +162,7 @@ func (l *Lease) retryRemovals(now Time) {
 func (l *Lease) PendingRemovals() []<-chan struct{} {
 	var unleased []*claim
 	for _, k := range l.claims {
-		if len(k.leases) == 0 && !k.waitOver {
+		if len(k.leases) == 0 && !k.removalWaitOver {
 			unleased = append(unleased, k)
 		}
 	}

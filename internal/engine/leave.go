@@ -18,9 +18,9 @@ type releaseState struct {
 	expired   bool // no Leave got through, and the claim's TTL has passed
 	vanished  bool // the store had lost the claim while it was still trusted
 
-	waitUntil   time.Time     // when the wait for the removal ends at the latest
-	waitOver    bool          // nobody should wait for the removal any longer
-	releaseDone chan struct{} // closed when waitOver is set; made when someone waits
+	removalDeadline time.Time     // when the wait for the removal ends at the latest
+	removalWaitOver bool          // nobody should wait for the removal any longer
+	releaseDone     chan struct{} // closed when removalWaitOver is set; made when someone waits
 }
 
 // leaveNow starts removing the claim, and starts a wait for the removal.
@@ -30,11 +30,11 @@ func (k *claim) leaveNow(now Time) {
 	}
 	k.stopRenewing()
 	wait := MaxReleaseWait
-	if k.health.unanswered > 0 || k.waitOver {
+	if k.health.unanswered > 0 || k.removalWaitOver {
 		wait = minReleaseWait // the store is known to be failing
 	}
-	k.leaveAt, k.waitOver = now.Steady, false
-	k.waitUntil = now.Steady.Add(min(wait, OutageLimit(k.grantedTTL)))
+	k.leaveAt, k.removalWaitOver = now.Steady, false
+	k.removalDeadline = now.Steady.Add(min(wait, OutageLimit(k.grantedTTL)))
 	k.health = health{}
 }
 
@@ -44,11 +44,11 @@ func (k *claim) leaveLater(now Time) {
 	switch {
 	case k.phase >= leaving:
 	case k.Resumed:
-		k.forget()
+		k.finishWithoutLeave()
 	default:
 		k.stopRenewing()
 		k.leaveAt = now.Steady.Add(margin(k.grantedTTL))
-		k.unblockRelease() // the lease is over, so Close need not wait for its holder
+		k.endRemovalWait() // the lease is over, so Close need not wait for its holder
 	}
 }
 
@@ -69,13 +69,13 @@ func (k *claim) depart(now Time) time.Duration {
 	}
 	if k.removed { // a Join may yet land, and its outcome advances the claim again
 		k.clearInFlight()
-		k.unblockRelease()
+		k.endRemovalWait()
 		return never
 	}
-	if k.health.failed >= MinAttempts || !now.Steady.Before(k.waitUntil) {
-		k.unblockRelease()
+	if k.health.failed >= MinAttempts || !now.Steady.Before(k.removalDeadline) {
+		k.endRemovalWait()
 	}
-	if k.waitOver && k.leaveSent && k.health.unanswered > 0 && k.hasExpired(now) {
+	if k.removalWaitOver && k.leaveSent && k.health.unanswered > 0 && k.hasExpired(now) {
 		k.expired = true
 		k.finish()
 		return never
@@ -87,8 +87,8 @@ func (k *claim) depart(now Time) time.Duration {
 			next = never
 		}
 	}
-	if !k.waitOver {
-		next = min(next, -now.since(k.waitUntil))
+	if !k.removalWaitOver {
+		next = min(next, -now.since(k.removalDeadline))
 	}
 	return next
 }
@@ -104,7 +104,7 @@ func (k *claim) hasExpired(now Time) bool {
 
 func (k *claim) applyLeaveAnswer(now Time, s *Step, res seam.Result) {
 	k.health = health{}
-	k.removed = k.removed || s.joinsDone == k.joinsDone
+	k.removed = k.removed || s.joinsDoneAtSend == k.joinsDone
 	// An earlier Leave, or one that is still out, would explain a Gone.
 	if res.State == seam.Gone && !s.Again && k.inFlight == nil && !k.validUntil.isZero() && now.until(k.validUntil) > 0 {
 		k.vanished = true
@@ -126,7 +126,7 @@ func (k *claim) removalError() error {
 // waiting for. Each is closed when that wait is over.
 func pendingRemovals(claims []*claim) (pending []<-chan struct{}) {
 	for _, k := range claims {
-		if k.waitOver {
+		if k.removalWaitOver {
 			continue
 		}
 		if k.releaseDone == nil {
@@ -137,16 +137,16 @@ func pendingRemovals(claims []*claim) (pending []<-chan struct{}) {
 	return pending
 }
 
-func (k *claim) unblockRelease() {
-	k.waitOver = true
+func (k *claim) endRemovalWait() {
+	k.removalWaitOver = true
 	if k.releaseDone != nil {
 		close(k.releaseDone)
 		k.releaseDone = nil
 	}
 }
 
-// forget finishes a claim that is meant to stay in the store.
-func (k *claim) forget() {
+// finishWithoutLeave finishes a claim that is meant to stay in the store.
+func (k *claim) finishWithoutLeave() {
 	k.removed = true // no removal is owed
 	k.finish()
 }
@@ -158,7 +158,7 @@ func (k *claim) finish() {
 	k.phase, k.waiter = finished, nil
 	k.clearInFlight()
 	k.leaveThrottle()
-	k.unblockRelease()
+	k.endRemovalWait()
 	k.engine.schedule.remove(&k.task)
 	k.engine.remove(k)
 }

@@ -17,11 +17,11 @@ type Step struct {
 	// Next is the step after this one in the list from [Engine.TakeSteps].
 	Next *Step
 
-	claim      *claim
-	sent       Time
-	wasGranted bool // the claim had a token
-	joinsDone  int  // how many of the claim's Joins had finished
-	backlog    atomic.Pointer[seam.Progress]
+	claim           *claim
+	sent            Time
+	wasGranted      bool // the claim had a token
+	joinsDoneAtSend int  // how many of the claim's Joins had finished
+	backlog         atomic.Pointer[seam.Progress]
 }
 
 // TakeSteps returns the first of the steps that are ready to be sent, or nil.
@@ -80,7 +80,7 @@ func (k *claim) send(now Time, op seam.Op) bool {
 	if !k.passThrottle(e.throttleOf(op)) {
 		return false
 	}
-	s := &Step{claim: k, sent: now, wasGranted: k.token > 0, joinsDone: k.joinsDone}
+	s := &Step{claim: k, sent: now, wasGranted: k.token > 0, joinsDoneAtSend: k.joinsDone}
 	s.Op, s.Claim, s.Progress = op, &k.Claim, &s.backlog
 	s.Deadline = now.Steady.Add(CallTimeout(k.grantedTTL))
 	s.Detach = op == seam.Renew && k.detaching

@@ -9,6 +9,9 @@ const (
 	// never is a delay that does not end.
 	never time.Duration = math.MaxInt64
 
+	// longest caps a wait or a hold, so that adding it to a time cannot overflow.
+	longest = 100 * 365 * 24 * time.Hour
+
 	// MinAttempts is how many calls in a row must fail before a caller is told.
 	// One broken connection, or a pause of this process, is not an outage.
 	MinAttempts = 3
@@ -27,9 +30,9 @@ const (
 
 	// When a caller stops waiting, a call that has been out for hungAfter counts as
 	// a failure of the store. If the store has told that caller nothing yet, the
-	// limit is HungUnanswered.
-	hungAfter      = 500 * time.Millisecond
-	HungUnanswered = 25 * time.Millisecond
+	// limit is FirstCallHungAfter.
+	hungAfter          = 500 * time.Millisecond
+	FirstCallHungAfter = 25 * time.Millisecond
 
 	// A release waits for the store for as long as its claim could block others,
 	// within these bounds. After that it goes on in the background.

@@ -59,7 +59,7 @@ func Retry[T any](ctx context.Context, g *Group, ttl time.Duration, maxErrors in
 		switch {
 		case err == nil:
 			return value, nil
-		case ctx.Err() != nil && last == nil && time.Since(sent) < engine.HungUnanswered:
+		case ctx.Err() != nil && last == nil && time.Since(sent) < engine.FirstCallHungAfter:
 			return zero, ContextError(ctx)
 		case ctx.Err() != nil:
 			return zero, fmt.Errorf("%w: %w", engine.StoreError(cmp.Or(last, engine.ErrNoAnswer)), ContextError(ctx))
