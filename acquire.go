@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/baton/baton/internal/engine"
@@ -36,14 +37,29 @@ type acquisition struct {
 	reason    string
 }
 
+// spareAcquisitions holds failed acquisitions for reuse. In a crowd nearly all fail,
+// and collecting them as garbage would take much of the process's time.
+var spareAcquisitions = sync.Pool{New: func() any { return new(acquisition) }}
+
 func (l *Lock) newAcquisition(ctx context.Context, wait time.Duration) *acquisition {
-	a := &acquisition{lock: l, ctx: ctx, start: time.Now(), lease: Lease{lock: l, values: ctx}}
+	a := spareAcquisitions.Get().(*acquisition)
+	a.lock, a.ctx, a.start = l, ctx, time.Now()
+	a.lease.lock, a.lease.values = l, ctx
 	a.Request = engine.Request{
 		Names: l.names, Mode: l.mode, Owner: l.owner, TTL: l.ttl,
 		Try: wait == 0, Wait: wait, MaxHold: l.maxHold,
 	}
 	a.Deadline, _ = ctx.Deadline()
 	return a
+}
+
+// recycleIfFailed takes the result of run for an acquisition that nothing else refers to.
+func (a *acquisition) recycleIfFailed(lease *Lease, err error) (*Lease, error) {
+	if err != nil {
+		*a = acquisition{}
+		spareAcquisitions.Put(a)
+	}
+	return lease, err
 }
 
 // AcquisitionChanged implements [engine.Caller].

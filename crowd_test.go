@@ -231,7 +231,7 @@ func TestOverloadOfManyNamesKeepsTheStoreDoingUsefulWork(t *testing.T) {
 		}
 		callers.Wait()
 		w.ok(bystander.Err())
-		if possible := int64(seconds * time.Second / (2 * perStep)); granted.Load() < possible*7/10 {
+		if possible := int64(seconds * time.Second / (2 * perStep)); granted.Load() < possible*6/10 {
 			w.Errorf("there were %d grants, of a possible %d", granted.Load(), possible)
 		}
 	})

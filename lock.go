@@ -95,7 +95,8 @@ func (c *Client) newLock(kind optionScope, names []string, opts []Option) *Lock 
 // Up to 64 callers of one client wait for a name in the store. Any more wait
 // behind them in the process, in order.
 func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
-	return l.newAcquisition(ctx, l.wait).run()
+	a := l.newAcquisition(ctx, l.wait)
+	return a.recycleIfFailed(a.run())
 }
 
 // TryAcquire returns a lease, or [ErrBusy] rather than wait. It never passes
@@ -103,7 +104,8 @@ func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 // [ErrUnavailable] after about 2 s, or after one TTL if the client has never
 // reached the store.
 func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) {
-	return l.newAcquisition(ctx, 0).run()
+	a := l.newAcquisition(ctx, 0)
+	return a.recycleIfFailed(a.run())
 }
 
 // Do acquires the lock, calls fn, and releases when fn returns or panics. The
@@ -113,7 +115,8 @@ func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) {
 // ended first. A release that fails is logged and retried. Do does not return
 // that failure, because the caller might take it as a reason to repeat the work.
 func (l *Lock) Do(ctx context.Context, fn Func) error {
-	lease, err := l.newAcquisition(ctx, l.wait).runFor(fn)
+	a := l.newAcquisition(ctx, l.wait)
+	lease, err := a.recycleIfFailed(a.runFor(fn))
 	if err != nil {
 		return err
 	}

@@ -4,8 +4,13 @@ package engine
 // store. Any more are a crowd, and wait behind them in the process.
 const MaxClaimsPerName = 64
 
+// claimsInCrowd is how many claims are kept up while a crowd waits for a mutex.
+// They are enough to keep the name busy, and a short queue is cheaper for the
+// store and for passing claims on.
+const claimsInCrowd = 16
+
 // waitList is the callers of one client that wait for one name, in order of
-// arrival. The first MaxClaimsPerName of them have a claim. The rest get one as
+// arrival. Up to MaxClaimsPerName at the front have a claim. The rest get one as
 // those ahead are granted or give up.
 //
 // In a crowd with deadlines, the callers at the front are the ones about to give
@@ -92,7 +97,7 @@ func (a *Acquisition) leaveList(now Time) {
 // with the failures of the caller that made room, so that a crowd learns of an
 // outage together rather than a few at a time.
 func (w *waitList) admit(now Time, known health) {
-	for w.firstWithoutClaim != nil && w.claims < MaxClaimsPerName {
+	for w.firstWithoutClaim != nil && w.claims < w.claimLimit() {
 		a := w.firstWithoutClaim
 		w.firstWithoutClaim = a.next
 		w.claims++
@@ -103,6 +108,14 @@ func (w *waitList) admit(now Time, known health) {
 			a.claim.abandon(now, errTurnedAway) // it is unsent, and its end makes room again
 		}
 	}
+}
+
+// claimLimit returns how many claims the list may have if the next caller gets one.
+func (w *waitList) claimLimit() int {
+	if next := w.firstWithoutClaim; w.length <= MaxClaimsPerName || next.Mode.Shared || next.Try {
+		return MaxClaimsPerName
+	}
+	return claimsInCrowd
 }
 
 // passClaimOn gives the claim of a caller that has given up to the next caller,

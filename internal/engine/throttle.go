@@ -13,9 +13,10 @@ const (
 	minInFlight = 32
 	maxInFlight = 256
 
-	// The limit falls while answers take longer than slowAnswer, or than the margin
-	// of the TTL, and rises while they do not.
-	slowAnswer = 250 * time.Millisecond
+	// The limit falls by slowdownStep for each answer that takes longer than
+	// slowAnswer, or than the margin of the TTL. It rises by one for any other.
+	slowdownStep = 8
+	slowAnswer   = 250 * time.Millisecond
 )
 
 // throttle limits the steps of one kind that are in flight. Joins, polls and
@@ -90,7 +91,7 @@ func (t *throttle) noteAnswer(latency, ttl time.Duration) {
 		return
 	}
 	if t.latency = latency; latency > min(slowAnswer, margin(ttl)) {
-		t.slowdown = min(t.slowdown+1, maxInFlight-minInFlight)
+		t.slowdown = min(t.slowdown+slowdownStep, maxInFlight-minInFlight)
 	} else {
 		t.slowdown = max(t.slowdown-1, 0)
 	}

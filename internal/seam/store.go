@@ -125,8 +125,8 @@ type Traits struct {
 	// NoHandles is set where a claim cannot outlive the client that made it.
 	NoHandles bool
 
-	// RenewOften has the engine renew after a tenth of the TTL, not a third. No
-	// store sets it. The command does, in a wrapper, because it needs the last
-	// third of a lease to stop a child process in.
+	// RenewOften has the engine renew after a tenth of the TTL, not a third, if
+	// the TTL is 6 s or more. No store sets it. The command does, in a wrapper,
+	// because it needs the last third of a lease to stop a child process in.
 	RenewOften bool
 }
