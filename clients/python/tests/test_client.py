@@ -103,6 +103,18 @@ class ClientTest(unittest.TestCase):
         self.assertFalse(lease.valid)
         self.assertFalse(lost.wait(0.1))
 
+    def test_forked_child_that_leaves_the_block_does_not_free_the_name(self) -> None:
+        parent = os.getpid()
+        try:
+            with self.locks.mutex("a"):
+                if child := os.fork():
+                    os.waitpid(child, 0)
+                    self.assertEqual(len(self.claims()), 1)
+        finally:
+            if os.getpid() != parent:
+                os._exit(0)
+        self.assertEqual(self.claims(), [])
+
     def test_lease_ends_by_its_own_clock_when_the_gateway_hangs(self) -> None:
         lost = threading.Event()
         lease = self.locks.mutex("a", ttl=SHORT_TTL)

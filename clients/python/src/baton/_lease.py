@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import ctypes
 import logging
+import os
 import threading
 from collections.abc import Callable
 from types import TracebackType
@@ -33,6 +34,7 @@ class Lease:
 
     def __init__(self, gateway: Gateway, claim: str, name: str, grant: Answer) -> None:
         self._gateway, self._claim, self._name, self._token = gateway, claim, name, grant.token
+        self._pid = os.getpid()
         self._ended = threading.Event()
         self._lock = threading.RLock()  # guards the fields below
         self._valid_until = grant.valid_until
@@ -139,6 +141,8 @@ class Lease:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        if self._pid != os.getpid():
+            return  # a forked child is leaving the block, and its parent still relies on the lease
         try:
             self._release(error)
         except LostError:

@@ -243,6 +243,18 @@ func TestFailingStoreIsNeverReportedAsATakenName(t *testing.T) {
 	}
 }
 
+func TestRenewalIsLostOnceTheClaimsErrorHasBeenSent(t *testing.T) {
+	withGateway(t, Config{}, func(f *fixture) {
+		f.expectError(http.StatusBadRequest, "control character", f.put("invalid", `{"name": "a\n"}`))
+		f.expect(lost, f.renew("invalid", 0))
+
+		f.faults.Refuse()
+		f.expectError(http.StatusServiceUnavailable, "store unavailable", f.put("failed", plainClaim))
+		f.faults.Heal()
+		f.expect(lost, f.renew("failed", 0))
+	})
+}
+
 func TestDeleteReportsAFailingStoreUntilTheClaimIsGone(t *testing.T) {
 	withGateway(t, Config{}, func(f *fixture) {
 		f.expect(held, f.put("holder", plainClaim))

@@ -53,7 +53,19 @@ func (g *Gateway) handler() http.Handler {
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		g.respond(w, nil, refuse(http.StatusNotFound, "no such path; the routes are %s", strings.Join(patterns, ", ")))
 	})
-	return mux
+	return withBodyDeadline(mux)
+}
+
+// withBodyDeadline limits the time to send a body. It covers every request,
+// because the server also reads the body of one that is refused.
+func withBodyDeadline(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			// The server lifts the deadline when the body has been read, so it does not cut off a request that blocks.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (g *Gateway) inJSON(handle func(http.ResponseWriter, *http.Request) (any, error)) http.HandlerFunc {

@@ -68,7 +68,8 @@ func (t *table) renew(ctx context.Context, r request) (answer, error) {
 	if c := t.live[r.id]; c != nil {
 		return c.await(ctx, r)
 	}
-	if o := t.ended.find(r.id); o != nil {
+	// An error is sent only once. Repeating the renewal cannot cure it, since the claim has ended.
+	if o := t.ended.find(r.id); o != nil && !o.allowsRetry() {
 		return o.report()
 	}
 	return answer{State: lost}, nil
