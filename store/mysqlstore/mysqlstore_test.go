@@ -57,6 +57,7 @@ func TestMySQL(t *testing.T) {
 		"PublishedSchemaServesALesserUser":  publishedSchemaServesALesserUser,
 		"FirstSchemaServesALesserUser":      firstSchemaServesALesserUser,
 		"RenewalsShareStatements":           renewalsShareStatements,
+		"StepWaitsOnlyForItsOwnShard":       stepWaitsOnlyForItsOwnShard,
 		"SafeUpdatesChangeNothing":          safeUpdatesChangeNothing,
 		"Version1IsReadAndUsed":             version1IsReadAndUsed,
 		"Version2IsReadAndUsed":             version2IsReadAndUsed,
@@ -108,7 +109,7 @@ func idleTimeoutEndsNoLease(t *testing.T, db testserver.Database) {
 func clockIsReadAfterTheWait(t *testing.T, db testserver.Database) {
 	sqltest.ClockIsReadAfterTheWait(t, sqltest.On(db, newStore),
 		"SELECT token FROM baton_shards WHERE shard = CRC32('job') % 16 FOR UPDATE",
-		"SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'SELECT COUNT(*), MAX(token)%'")
+		"SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'SELECT SUM(shard%'")
 }
 
 // source runs a script as an administrator would, with the server's own client.

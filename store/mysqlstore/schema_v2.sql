@@ -246,7 +246,12 @@ CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_apply_v2(
 apply: BEGIN
     DECLARE total INT DEFAULT LENGTH(ops);
     DECLARE clock, old_token, join_token, last_token BIGINT;
+    DECLARE shards INT DEFAULT high - low + 1;
     DECLARE known, locked, n INT;
+    DECLARE s_name VARBINARY(512);
+    DECLARE s_id VARBINARY(64);
+    DECLARE s_owner VARBINARY(256);
+    DECLARE s_numbers BINARY(72);
     DECLARE answer VARBINARY(200);
     DECLARE answers, grants MEDIUMBLOB DEFAULT '';
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
@@ -262,10 +267,13 @@ apply: BEGIN
     -- A stricter level would lock gaps, and so other names.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
-    SELECT COUNT(*), MAX(token) INTO locked, old_token FROM baton_shards WHERE shard BETWEEN low AND high FOR UPDATE;
+    -- To find the end of a range, MariaDB would wait for the lock of the row after
+    -- it, and so for batches of other names. LIMIT stops before that row.
+    SELECT SUM(shard <= high), MAX(token) INTO locked, old_token
+    FROM (SELECT shard, token FROM baton_shards WHERE shard >= low ORDER BY shard LIMIT shards FOR UPDATE) AS own_shards;
     -- Each statement reads the clock anew, so this is after the wait for the locks.
     SELECT MAX(version), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) INTO known, clock FROM baton_meta;
-    IF NOT known <=> 1 OR locked <> high - low + 1 THEN
+    IF NOT known <=> 1 OR NOT locked <=> shards THEN
         ROLLBACK;
         SELECT CONCAT('{"version":', IF(known > 1, known, 0), '}');
         LEAVE apply;
@@ -278,16 +286,18 @@ apply: BEGIN
     END IF;
     SET last_token = IF(INSTR(bulk, 'J'), join_token, old_token), n = INSTR(bulk, '-');
     WHILE n > 0 DO
-        CALL baton_step_v2(client, clock, wait_ttl, SUBSTRING(ops, n, 1),
-            TRIM(TRAILING x'00' FROM SUBSTRING(names, (n - 1) * LENGTH(names) DIV total + 1, LENGTH(names) DIV total)),
-            TRIM(TRAILING x'00' FROM SUBSTRING(ids, (n - 1) * LENGTH(ids) DIV total + 1, LENGTH(ids) DIV total)),
-            TRIM(TRAILING x'00' FROM SUBSTRING(owners, (n - 1) * LENGTH(owners) DIV total + 1, LENGTH(owners) DIV total)),
-            SUBSTRING(numbers, (n - 1) * 72 + 1, 72), last_token, grants, answer);
+        -- MariaDB copies each variable that a CALL mentions into the statement's
+        -- text, so the strings of the whole batch are kept out of it.
+        SET s_name = TRIM(TRAILING x'00' FROM SUBSTRING(names, (n - 1) * LENGTH(names) DIV total + 1, LENGTH(names) DIV total)),
+            s_id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, (n - 1) * LENGTH(ids) DIV total + 1, LENGTH(ids) DIV total)),
+            s_owner = TRIM(TRAILING x'00' FROM SUBSTRING(owners, (n - 1) * LENGTH(owners) DIV total + 1, LENGTH(owners) DIV total)),
+            s_numbers = SUBSTRING(numbers, (n - 1) * 72 + 1, 72);
+        CALL baton_step_v2(client, clock, wait_ttl, SUBSTRING(ops, n, 1), s_name, s_id, s_owner, s_numbers, last_token, grants, answer);
         SET answers = CONCAT(answers, ',', answer), n = LOCATE('-', bulk, n + 1);
     END WHILE;
 
     IF last_token > old_token THEN
-        UPDATE baton_shards SET token = last_token WHERE shard BETWEEN low AND high;
+        UPDATE baton_shards SET token = last_token WHERE shard >= low ORDER BY shard LIMIT shards;
     END IF;
     COMMIT AND NO CHAIN NO RELEASE;
     SELECT CONCAT('{"version":1,"bulk":"', bulk, '","token":', join_token,
