@@ -258,18 +258,7 @@ func TestEndedAcquiresLeaveNothingInTheProcess(t *testing.T) {
 func TestBacklogDoesNotSnowball(t *testing.T) {
 	const leases, perStep = 450, 10 * time.Millisecond // renewals take nine tenths of the store
 	simulate(t, func(w *world) {
-		backlog := make(chan func(), 100*leases)
-		go func() {
-			for step := range backlog {
-				time.Sleep(perStep)
-				step()
-			}
-		}()
-		w.Cleanup(func() {
-			close(backlog)
-			time.Sleep(100 * leases * perStep)
-		})
-		w.store = tamper(w.store, func(d seam.Driver, s *seam.Step) { backlog <- func() { d.Submit(s) } })
+		w.slowStore(perStep)
 		a := w.process()
 		var outcomes []<-chan outcome
 		for i := range leases {

@@ -24,6 +24,9 @@ const (
 
 	// probePause is the time between two acquires of a free name.
 	probePause = 100 * time.Millisecond
+
+	// controlLabel ends the label of a row whose crowd does not call Baton.
+	controlLabel = ", control"
 )
 
 // crowds lets ever more callers ask for one name. The first row is the rate to
@@ -35,12 +38,20 @@ func (t *trial) crowds() {
 	}
 	period = sized(t.config, period, t.duration/2)
 	measure := func(c *crowd, d time.Duration) {
-		t.record.add(workload.FormatNumber(float64(c.callers)), t.runCrowd(c, d))
+		label := workload.FormatNumber(float64(c.callers))
+		if c.bystanders > 0 {
+			label = workload.FormatNumber(float64(c.bystanders)) + controlLabel
+		}
+		t.record.add(label, t.runCrowd(c, d))
 	}
-	measure(&crowd{callers: sized(t.config, 64, 8)}, 3*t.duration)
+	few := sized(t.config, 64, 8)
+	measure(&crowd{callers: few}, 3*t.duration)
 	sizes := sized(t.config, []int{5000, 20_000}, []int{300})
 	for _, callers := range sizes {
 		measure(&crowd{callers: callers, period: period}, 5*t.duration)
+	}
+	if t.record.Store == "redis" { // at its pace, the callers' own timers take much of a small machine
+		measure(&crowd{callers: few, bystanders: slices.Max(sizes), bystanderPeriod: period}, 5*t.duration)
 	}
 	t.profile(func(d time.Duration) { t.runCrowd(&crowd{callers: slices.Max(sizes), period: period}, d) })
 }
@@ -52,6 +63,11 @@ type crowd struct {
 	// period is how often each caller asks, and how long it waits. If it is 0, a
 	// caller waits until it is served and then asks again at once.
 	period time.Duration
+
+	// Bystanders act as callers with bystanderPeriod would, but only wait for their
+	// context to end. They show what a crowd costs the machine without any lock.
+	bystanders      int
+	bystanderPeriod time.Duration
 
 	holders                                  atomic.Int32
 	stopped, overlapped                      atomic.Bool
@@ -98,6 +114,9 @@ func (c *crowd) run(ctx context.Context, clients []*baton.Client, name string, d
 		lock := clients[i%len(clients)].Mutex(name)
 		running.Go(func() { c.call(lock, start.Add(c.period*time.Duration(i)/time.Duration(c.callers))) })
 	}
+	for i := range c.bystanders {
+		running.Go(func() { c.standBy(start.Add(c.bystanderPeriod * time.Duration(i) / time.Duration(c.bystanders))) })
+	}
 	var probes []float64
 	running.Go(func() { probes = c.probe(ctx, clients, name+"-free") })
 
@@ -125,6 +144,16 @@ func (c *crowd) call(lock *baton.Lock, next time.Time) {
 		}
 		next = time.Now().Add(c.period)
 		c.count(c.attempt(lock, next))
+	}
+}
+
+// standBy is one bystander, who starts at the given time, and stops when told to.
+func (c *crowd) standBy(first time.Time) {
+	time.Sleep(time.Until(first))
+	for !c.stopped.Load() {
+		ctx, cancel := context.WithTimeout(context.Background(), c.bystanderPeriod)
+		<-ctx.Done()
+		cancel()
 	}
 }
 

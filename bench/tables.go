@@ -80,6 +80,9 @@ func (rs results) crowdTable() table {
 			if i > 0 {
 				label, share, outcome = "", fmt.Sprintf("%.0f%%", 100*advantage(rate, row, r.Rows[0])), crowdVerdict(r.Rows[0], row)
 			}
+			if strings.HasSuffix(row.Contender, controlLabel) {
+				outcome = ""
+			}
 			t.add(label, row.Contender, row.format(rate), share, row.format(lost), row.format(freeNameP50), row.format(freeNameLongest),
 				row.format(busyErrors), row.format(unavailableErrors), row.format(otherErrors), row.format(freeAfterwards), outcome)
 		}
