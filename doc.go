@@ -19,5 +19,6 @@
 //
 // A lease ends locally before the store can grant its name to anyone else. No
 // lock can stop a process that is paused past its lease, so give [Lease.Token]
-// to the resource, and have it refuse a token lower than one that it has seen.
+// to whatever the lock protects, and have that refuse a token lower than one that
+// it has seen. Package rowlock has such a fence for SQL databases.
 package baton

@@ -13,7 +13,8 @@ import (
 // Match these with [errors.Is]. An error that retrying cannot cure, such as a
 // wrong password, matches none of them.
 var (
-	// ErrBusy says that the store answered, and the name is taken.
+	// ErrBusy says that the store answered, and the name is taken or too many
+	// callers are waiting for it.
 	ErrBusy = engine.ErrBusy
 
 	// ErrLost says that a lease ended before it was released, so another

@@ -21,7 +21,9 @@ var errNoHandles = fmt.Errorf("%w: on this store a claim ends with its client's 
 //
 // Afterwards [Lease.Err] is [ErrReleased], and neither Release nor [Client.Close]
 // frees the name. If Detach fails, the lease goes on as before and must still be
-// released. On ZooKeeper it fails with [errors.ErrUnsupported].
+// released. It fails with [ErrInvalid] for the lease of [Client.Once] or of a
+// [Combiner], and for one that is re-entered. On ZooKeeper it fails with
+// [errors.ErrUnsupported].
 func (l *Lease) Detach(ctx context.Context) (handle string, err error) {
 	claims, err := l.detach(ctx)
 	if err != nil {

@@ -66,6 +66,9 @@ func (c *Client) Semaphore(name string, limit int, opts ...Option) *Lock {
 // All returns a lock on the mutexes of 1 to 1,000 names: all of them, or none.
 // It takes them in sorted order, so two of these cannot deadlock. A repeated
 // name counts once.
+//
+// It keeps the names that it has while it waits for the next, so one hot name
+// keeps the cold ones before it locked.
 func (c *Client) All(names []string, opts ...Option) *Lock {
 	if len(names) == 0 || len(names) > maxNames {
 		err := seam.Invalidf("All takes from 1 to %d names, and was given %d", maxNames, len(names))
@@ -92,7 +95,7 @@ func (c *Client) newLock(kind optionScope, names []string, opts []Option) *Lock 
 // [ErrBusy] if the name was taken or [ErrUnavailable] if the store was failing.
 // A waiter keeps waiting through an outage that is shorter than its TTL.
 //
-// Up to 64 callers of one client wait for a name in the store. Any more wait
+// At most 64 callers of one client wait for a name in the store. Any more wait
 // behind them in the process, in order.
 func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 	a := l.newAcquisition(ctx, l.wait)

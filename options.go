@@ -90,8 +90,8 @@ func WithTTL(d time.Duration) Option {
 }
 
 // WithWait gives up with [ErrBusy] after d; 0 means try. By default a wait
-// lasts until its context ends. For any lock but [Client.Lead]. For [New] it sets
-// the default of those locks.
+// lasts until its context ends, except in [Client.Once]. For any lock but
+// [Client.Lead]. For [New] it sets the default of those locks.
 func WithWait(d time.Duration) Option {
 	return Option{"WithWait", inNew | inLocks&^inLead, func(s *settings) error {
 		if d < 0 {
