@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/baton/baton"
@@ -14,8 +15,9 @@ type grant struct {
 	ttl   time.Duration // as the store granted it
 }
 
-// observeGrant queues each grant for awaitGrant. It makes room by dropping the
-// oldest, since a grant for a tick that has already run is never awaited.
+// observeGrant queues each grant for awaitGrant. If the queue is full it drops
+// the oldest grant. Grants can pile up under cron, which takes the lock for a
+// tick and may then find that another machine has run it.
 func (r *runner) observeGrant(event baton.Event) {
 	if event.Kind != baton.EventAcquired {
 		return
@@ -66,12 +68,27 @@ func (r *runner) deadline(lease *baton.Lease) func() child.Deadline {
 // up to this much later.
 func (r *runner) deadlinePoll() time.Duration { return min(r.granted.ttl/100, time.Second) }
 
-// graceTime returns the time from TERM to KILL.
+// graceTime returns the time from TERM to KILL. That is a third of the granted
+// TTL, unless --grace is shorter or the store has cut the TTL.
+//
+// With the default TTL or more, a command should survive 6 s of outage. Where the
+// store grants too little for that, as ZooKeeper does, the default grace is
+// shortened. KILL still comes when the lease ends; only TERM comes later.
 func (r *runner) graceTime() time.Duration {
-	if longest := r.granted.ttl / 3; !r.grace.given || r.grace.value > longest {
+	const (
+		outageAndRecovery = 6900 * time.Millisecond // reconnecting and renewing take the 0.9 s
+		shortestDefault   = 1100 * time.Millisecond
+	)
+	longest := r.granted.ttl / 3
+	switch {
+	case r.grace.given:
+		return min(r.grace.value, longest)
+	case cmp.Or(r.ttl.value, defaultTTL) < defaultTTL:
 		return longest
 	}
-	return r.grace.value
+	// A lease is valid for nine tenths of the TTL, and is renewed after one tenth.
+	leftAtRenewal := r.granted.ttl / 10 * 8
+	return min(max(leftAtRenewal-outageAndRecovery, shortestDefault), longest)
 }
 
 // maxHoldGrace returns the time from TERM to KILL at the end of --max-hold. It is
