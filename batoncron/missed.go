@@ -32,16 +32,16 @@ func (s *scheduler) handleMissed(ctx context.Context) error {
 	case untilDue.Err() != nil:
 		return nil
 	case errors.Is(err, baton.ErrUnavailable):
-		if !s.unreachable {
+		if !s.outageLogged {
 			s.log.add(slog.LevelWarn, "cannot check for missed ticks; retrying", "error", err)
 		}
-		s.unreachable = true
+		s.outageLogged = true
 		sleep(untilDue, outagePause)
 		return nil
 	case err != nil:
 		s.log.add(slog.LevelError, "cannot check for missed ticks", "error", err)
 	}
-	s.checkMissed, s.unreachable = false, false
+	s.checkMissed, s.outageLogged = false, false
 	if record.LastTick.IsZero() || !record.LastTick.Before(latest) {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (s *scheduler) handleMissed(ctx context.Context) error {
 	}
 	s.log.add(slog.LevelInfo, "catching up", "tick", latest)
 	err = s.runTick(ctx, latest)
-	if s.checkMissed { // the store answers reads and fails the rest
+	if s.checkMissed { // the store could be read but not written, so pause before trying again
 		sleep(untilDue, outagePause)
 	}
 	return err

@@ -23,8 +23,8 @@ var cycles = [...]struct {
 func (s *Schedule) Warnings() []string { return append([]string(nil), s.warnings...) }
 
 // refuseYearField recognizes the six fields of AWS, which start with minutes and
-// end with a year. They have a ? for one of the two kinds of day, and with
-// seconds first that falls on the hour or the month.
+// end with a year. AWS requires a ? for the day of the month or of the week. Read
+// with seconds first, that ? lands in the hour or the month field.
 func refuseYearField(fields []string) error {
 	if fields[hour] != "?" && fields[month] != "?" {
 		return nil

@@ -112,9 +112,9 @@ type scheduler struct {
 	locks *baton.Client
 	log   *backgroundLog
 
-	due         time.Time // the next tick to take part in
-	checkMissed bool      // the store has yet to be asked whether a tick was missed
-	unreachable bool      // the last attempt to ask failed, and that has been logged
+	due          time.Time // the next tick to take part in
+	checkMissed  bool      // the store has yet to be asked whether a tick was missed
+	outageLogged bool      // asking has failed, and further failures are not logged
 }
 
 // step does the next thing that is due, or sleeps. It returns an error only if
@@ -177,7 +177,8 @@ func (s *scheduler) runTick(ctx context.Context, tick time.Time) error {
 	return nil
 }
 
-// explainSkip logs why a tick counted as run already.
+// explainSkip logs why Once skipped a tick: another machine took it, or the
+// job's mark is in the future.
 func (s *scheduler) explainSkip(ctx context.Context, tick time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, s.Schedule.Next(time.Now()))
 	defer cancel()

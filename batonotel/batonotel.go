@@ -176,8 +176,8 @@ func outcomeOf(e baton.Event) string {
 	return "error"
 }
 
-// span records a span that ends now. Making it afterwards means that nothing
-// is kept for a lease while it lasts.
+// span records a span that ends now, with its start backdated. The recorder
+// therefore keeps no state for a lease while the lease lasts.
 func (r *recorder) span(name, outcome string, e baton.Event) {
 	end := time.Now()
 	_, span := r.tracer.Start(e.Context, name, trace.WithTimestamp(end.Add(-e.Elapsed)), trace.WithAttributes(

@@ -30,7 +30,7 @@ type Store struct {
 	mu      sync.Mutex
 	down    bool
 	drivers map[*driver]bool  // of the open clients
-	losing  map[string]func() // by claim id: reports that the claim's client knows of the loss
+	losing  map[string]func() // the claims that Lose ends, by id; call the function once the client is told
 }
 
 // New returns an empty store. The clients that it makes are closed, and the
@@ -106,7 +106,7 @@ func (s *Store) tellLost(id string) {
 	s.losing[id] = sync.OnceFunc(func() { close(told) })
 	s.mu.Unlock()
 	for _, d := range s.openDrivers() {
-		if !d.keeps(id) {
+		if !d.renews(id) {
 			continue
 		}
 		d.env.Wake(id, 0)

@@ -56,7 +56,8 @@ func (s *Store) outage() error {
 	return nil
 }
 
-func (d *driver) keeps(id string) bool {
+// renews reports whether this client has the claim.
+func (d *driver) renews(id string) bool {
 	_, ok := d.claims.Load(id)
 	return ok
 }

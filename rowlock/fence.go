@@ -104,7 +104,8 @@ func (f *Fence) Reset(ctx context.Context, name string) error {
 		return f.reset(ctx, name, end)
 	}
 
-	// Connecting and BEGIN can hang too. This limit comes after those of await.
+	// Connecting and BEGIN can hang too. This limit is longer than the limits in
+	// await, so that a busy row is still reported as busy.
 	overdue := failed(ctx, fenceSubject(name), errNoAnswer)
 	return within(ctx, max(f.db.wait, leastWait)+2*answerTimeout, overdue, func(ctx context.Context) error {
 		return f.reset(ctx, name, end)

@@ -15,9 +15,9 @@ const answerTimeout = 2 * time.Second
 
 var errNoAnswer = fmt.Errorf("%w: the database did not answer", baton.ErrUnavailable)
 
-// await runs a step in tx that may have to wait for a name's row. It returns
-// ErrBusy only on evidence that the database is there, because a caller treats
-// a busy row as routine and a hung network as a fault.
+// await calls step, whose statements in tx may have to wait for a name's row. It
+// returns ErrBusy only if the database is known to be answering, because a caller
+// treats a busy row as routine and a hung network as a fault.
 func (f *Fence) await(ctx context.Context, tx Tx, subject string, end deadline, step func(context.Context) error) error {
 	var err error
 	switch wait := max(end.left(), leastWait); {
@@ -96,13 +96,14 @@ func awaitSQLite(ctx context.Context, end deadline, step func(context.Context) e
 	return within(ctx, max(end.left(), leastWait), ErrBusy, repeat)
 }
 
-// within runs step with a time limit, and returns overdue if it fails after that.
-func within(ctx context.Context, limit time.Duration, overdue error, step func(context.Context) error) error {
+// within runs step with a time limit. If step fails once the limit has passed,
+// within returns timeoutErr in place of step's error.
+func within(ctx context.Context, limit time.Duration, timeoutErr error, step func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := step(bounded)
 	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
-		return overdue
+		return timeoutErr
 	}
 	return err
 }

@@ -208,7 +208,8 @@ func (q *Queue) promote(now time.Time, tokens Tokens, grants []Grant) []Grant {
 	return grants
 }
 
-// afterHolders returns the rule of who holds, ready to judge the first waiter.
+// afterHolders returns an Admission that has seen the holders, so that its next
+// Admit decides on the first waiter.
 func (q *Queue) afterHolders() seam.Admission {
 	var rule seam.Admission
 	for i := range q.holders {

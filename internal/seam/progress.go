@@ -2,9 +2,10 @@ package seam
 
 import "time"
 
-// Progress is how far the store has got with one line of steps. It tells a step
-// that hangs from one that stands in a moving backlog: repeating the second kind
-// would make the backlog grow for ever. Only the core calls its methods.
+// Progress records how far the store has got with one backlog of steps. The
+// engine uses it to tell a step that hangs, which it sends again, from a step
+// that only waits its turn. Repeating those too would make the backlog grow for
+// ever. Only the engine calls its methods.
 type Progress struct {
 	answered time.Time // when the store last answered any step
 	newest   time.Time // when the newest step that it has answered was sent
@@ -17,7 +18,9 @@ func (p *Progress) Note(now, sent time.Time) {
 	}
 }
 
-// Silence returns how long a step has gone with no sign that its turn will come.
+// Silence returns how long the step that was sent at the given time has gone with
+// no sign of progress. An answer to an earlier step is such a sign, unless a later
+// step has been answered too, which shows that this one was passed over.
 func (p *Progress) Silence(now, sent time.Time) time.Duration {
 	if overtaken := p.newest.After(sent); overtaken || p.answered.Before(sent) {
 		return now.Sub(sent)

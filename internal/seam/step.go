@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// FallbackPoll is how long a waiter near the head of a queue goes without
-// asking, in case a wake-up is lost or the holder is of a kind that sends none.
+// FallbackPoll is how often a waiter near the head of a queue asks the store for
+// its state. A wake-up can be lost, and a holder that is not Baton sends none.
 const FallbackPoll = 750 * time.Millisecond
 
 // MaxWaitTTL is the longest that a dead waiter should stay in a queue; see
@@ -50,8 +50,9 @@ type Claim struct {
 // give a claim that holds its whole TTL. A delayed step then never shortens a lease.
 func (c *Claim) WaitTTL() time.Duration { return min(c.TTL, MaxWaitTTL) }
 
-// Op is a kind of step. Each is idempotent on the claim's id. Each first drops
-// the expired claims in its way, and grants and wakes those that then hold.
+// Op is a kind of step. Repeating a step for the same claim id is harmless. Every
+// step first drops the expired claims in its way, and then grants and wakes the
+// waiters whose turn has come.
 // A grant never extends a claim.
 type Op uint8
 
@@ -156,9 +157,9 @@ type Result struct {
 	Reason string
 }
 
-// PollAfter returns the [Result.Poll] of a waiter with so many claims ahead of
-// it, of which the first to expire does so after expiry (0 if unknown). Those
-// far back ask seldom, so a long queue adds little load.
+// PollAfter returns the [Result.Poll] of a waiter. Ahead is the number of claims
+// before it, and expiry is the time until the first of them expires, or 0 if that
+// is unknown. Waiters far back ask seldom, so a long queue adds little load.
 func PollAfter(ahead int, expiry time.Duration) time.Duration {
 	const near = 16
 	poll := FallbackPoll * time.Duration(1+ahead/near)

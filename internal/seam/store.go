@@ -39,8 +39,8 @@ type Env struct {
 
 	// Wake reports news of a claim; an unknown id is ignored. A positive token
 	// says that the store has durably granted the claim, and the engine hands
-	// out the lease with no further step. Token 0 only asks for a [Poll], also
-	// of a claim that holds.
+	// out the lease with no further step. Token 0 only asks the engine to send a
+	// [Poll], whether the claim waits or holds.
 	Wake func(id string, token int64)
 
 	// WakeAll asks for a Poll of every waiter, as wake-ups may have been lost.
@@ -93,7 +93,7 @@ type Driver interface {
 	List(ctx context.Context, prefix string) iter.Seq2[Queue, error]
 
 	// Evict removes any client's claim as Leave would, and reports whether it
-	// was there. A foreign holder is refused with a [Permanent] error.
+	// was there. A holder that is not Baton is refused with a [Permanent] error.
 	Evict(ctx context.Context, name, id string) (bool, error)
 
 	// Ping checks that the store answers and accepts the credentials.
@@ -112,8 +112,9 @@ type Driver interface {
 // Traits are the fixed properties of a kind of store.
 type Traits struct {
 	// Sessions is set where a claim lasts as long as a session that other
-	// claims keep alive. The engine then repeats a Leave until it is answered,
-	// and the driver answers it once the claim's session is over.
+	// claims keep alive. Such a claim may never expire, so the engine repeats its
+	// Leave until that is answered. If the session has ended, the driver answers
+	// the Leave itself.
 	Sessions bool
 
 	// Unordered is set where waiters are not served in order of arrival.

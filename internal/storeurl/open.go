@@ -24,8 +24,9 @@ func Open(ctx context.Context, rawURL string, dial Dialer, opts ...baton.Option)
 	return Connect(ctx, store, handle, opts...)
 }
 
-// Connect is [Open] for a store and a handle that [Store] returned. The handle
-// may be nil. It is closed with the client, or at once if there is an error.
+// Connect is [Open] for the results of [Store]. The handle is the client library's
+// connection or pool, and may be nil. It is closed with the client, or at once if
+// there is an error.
 func Connect(ctx context.Context, store seam.Store, handle io.Closer, opts ...baton.Option) (*baton.Client, seam.Driver, error) {
 	client, driver, err := NewClient(store, handle, opts...)
 	if err != nil {

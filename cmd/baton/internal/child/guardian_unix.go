@@ -125,7 +125,8 @@ func (g *guardian) obey(o order) {
 	}
 }
 
-// endAfter has TERM sent after a delay at the latest, and KILL a grace later.
+// endAfter schedules TERM for after the delay, and KILL for a grace later. It
+// never postpones a signal that is due sooner.
 func (g *guardian) endAfter(delay, grace time.Duration) {
 	term := now() + delay
 	g.cutoff = g.cutoff.earlier(sharedDeadline{Term: term, Kill: term + grace})

@@ -46,8 +46,8 @@ func (a *app) acquireCommand() *cobra.Command {
 			if err := cmp.Or(c.check(), mode.check(cmd.Flags())); err != nil {
 				return err
 			}
-			how := connection{outageLimit: defaultTTL, check: requireHandles}
-			return c.session(cmd, how, func(ctx context.Context, locks *baton.Client) error {
+			how := connectOptions{outageLimit: defaultTTL, check: requireHandles}
+			return c.withClient(cmd, how, func(ctx context.Context, locks *baton.Client) error {
 				return c.acquire(ctx, locks, mode.lock(locks, c.name, c.waitOptions()))
 			})
 		},
@@ -58,7 +58,8 @@ func (a *app) acquireCommand() *cobra.Command {
 	return cmd
 }
 
-// requireHandles refuses a store before acquire has waited on it in vain.
+// requireHandles refuses a store that cannot keep a lock without its client.
+// Detach would refuse too, but only after the wait for the lock.
 func requireHandles(traits seam.Traits) error {
 	if traits.NoHandles {
 		return fmt.Errorf("%w: this store ends a claim when its client exits; use 'baton run', or another store", errors.ErrUnsupported)
@@ -70,10 +71,10 @@ func requireHandles(traits seam.Traits) error {
 // user, the lock is released, since nobody else could do that.
 func (c *claimant) acquire(ctx context.Context, locks *baton.Client, lock *baton.Lock) error {
 	lease, err := lock.Acquire(ctx)
-	c.display.stop()
 	if err != nil {
-		return err
+		return err // the caller may try again, so the display keeps running
 	}
+	c.display.stop()
 	handle, err := lease.Detach(ctx)
 	if err != nil {
 		c.warnIfStillHeld(lease.Release(ctx))

@@ -70,7 +70,7 @@ which its other users will notice.`,
 			case b.duration.value < 10*time.Millisecond || b.duration.value > time.Hour:
 				return usagef("--duration takes from 10ms to 1h")
 			}
-			ctx, interrupts := watchInterrupts(cmd.Context(), true)
+			ctx, interrupts := watchInterrupts(cmd.Context(), cancelAlways)
 			defer interrupts.close()
 			err := b.run(ctx)
 			if interrupted := interrupts.exit(); interrupted != nil {

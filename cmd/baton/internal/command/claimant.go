@@ -19,8 +19,8 @@ type claimant struct {
 	*app
 	claimFlags
 
-	// quietWait keeps a wait out of logs, though not off a terminal. It is set
-	// where waiting is the normal course, and output would make cron send mail.
+	// quietWait reports a wait only if stderr is a terminal. It is set where
+	// waiting is normal, since any output makes the cron daemon send mail.
 	quietWait bool
 
 	interrupts *interrupts
@@ -30,18 +30,18 @@ type claimant struct {
 	giveUp     context.CancelCauseFunc // ends the wait
 }
 
-// connection says how a claimant reaches its store.
-type connection struct {
+// connectOptions say how a claimant reaches its store.
+type connectOptions struct {
 	wrap        func(seam.Driver) seam.Driver // may be nil
 	options     []baton.Option
 	outageLimit time.Duration           // applies unless -w or -n is given
 	check       func(seam.Traits) error // refuses a kind of store; may be nil
 }
 
-// session connects to the store and calls use, with a context that a signal
+// withClient connects to the store and calls use, with a context that a signal
 // can end. It returns the subcommand's error.
-func (c *claimant) session(cmd *cobra.Command, how connection, use func(context.Context, *baton.Client) error) error {
-	ctx, interrupts := watchInterrupts(cmd.Context(), false)
+func (c *claimant) withClient(cmd *cobra.Command, how connectOptions, use func(context.Context, *baton.Client) error) error {
+	ctx, interrupts := watchInterrupts(cmd.Context(), cancelUnlessRunning)
 	defer interrupts.close()
 	c.interrupts = interrupts
 	ctx, c.giveUp = context.WithCancelCause(ctx)
@@ -63,7 +63,7 @@ func (c *claimant) session(cmd *cobra.Command, how connection, use func(context.
 	return err
 }
 
-func (c *claimant) connectAndUse(ctx context.Context, how connection, use func(context.Context, *baton.Client) error) error {
+func (c *claimant) connectAndUse(ctx context.Context, how connectOptions, use func(context.Context, *baton.Client) error) error {
 	opts := append(c.clientOptions(), baton.WithObserver(c.observeClaim))
 	locks, driver, err := c.newClient(func(driver seam.Driver) seam.Driver {
 		if how.wrap != nil {
@@ -123,14 +123,17 @@ func (c *claimant) waitOptions() []baton.Option {
 	return []baton.Option{baton.WithWait(c.waitLeft())}
 }
 
-// joinFailed is told of each failure in a row to join the name's queue.
+// joinFailed is called each time that the store fails to add the claim to the
+// name's queue, with the number of such failures in a row. It tells the user of
+// the outage, and ends the wait if -w has run out.
 func (c *claimant) joinFailed(err error, failures int64) {
 	// The first failure may only have met a stale connection.
 	switch waitIsOver := c.wait.given && c.waitLeft() == 0; {
 	case !waitIsOver && failures == 2:
 		c.display.outage(err)
 	case waitIsOver && failures > 2 && !c.wasGranted.Load():
-		c.giveUp(fmt.Errorf("%w: %w", baton.ErrUnavailable, err)) // Once would go on for a TTL, whatever its wait
+		// Left alone, Client.Once would retry for a whole TTL, however short -w is.
+		c.giveUp(fmt.Errorf("%w: %w", baton.ErrUnavailable, err))
 	}
 }
 

@@ -60,7 +60,7 @@ func (a *app) cronCommand() *cobra.Command {
 
 // cron runs a job until a signal comes, or the store turns out to be unusable.
 func (r *tickRunner) cron(ctx context.Context, job batoncron.Job) error {
-	ctx, r.interrupts = watchInterrupts(ctx, true)
+	ctx, r.interrupts = watchInterrupts(ctx, cancelAlways)
 	defer r.interrupts.close()
 	locks, driver, err := r.newClient(r.wrapCronDriver, append(r.clientOptions(), baton.WithObserver(r.observeGrant))...)
 	if err != nil {
@@ -90,7 +90,7 @@ func (r *tickRunner) cron(ctx context.Context, job batoncron.Job) error {
 }
 
 func (r *tickRunner) wrapCronDriver(driver seam.Driver) seam.Driver {
-	if r.atLeastOnce { // the mark follows a run that has succeeded
+	if r.atLeastOnce { // a tick is marked only after it succeeds, so a broken command cannot use it up
 		return renewOften(driver)
 	}
 	return checkedMarks{renewOften(driver), r.checkProgram}

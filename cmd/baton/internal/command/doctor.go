@@ -50,7 +50,7 @@ the verdicts.`,
 // examine is [doctor.Examine] on the chosen store. After a signal it still
 // removes what it has stored, and returns no report.
 func (a *app) examine(ctx context.Context, ttl time.Duration) (*doctor.Report, error) {
-	ctx, interrupts := watchInterrupts(ctx, true)
+	ctx, interrupts := watchInterrupts(ctx, cancelAlways)
 	defer interrupts.close()
 	url := a.storeURL()
 	store, handle, err := storeurl.Store(url, nil)

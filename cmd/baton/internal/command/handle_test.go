@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"io"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,4 +90,28 @@ func TestReleaseRidesOutAnOutageThatStartsHalfWay(t *testing.T) {
 			}
 		})
 	}
+}
+
+// With a -w that is longer than the TTL, acquire is called again after an outage.
+func TestAcquireStillReportsItsWaitAfterAFailedAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, faults, stderr := newDetached(t), new(faultdriver.Faults), new(strings.Builder)
+		c := &claimant{app: &app{stdout: io.Discard, stderr: stderr}}
+		c.display = newWaitDisplay(c.app, "x", false)
+		locks := d.client(faults.Wrap(d.store))
+		c.display.start(t.Context(), locks)
+		lock := locks.Mutex("x", baton.WithWait(time.Minute))
+
+		faults.Refuse()
+		if err := c.acquire(t.Context(), locks, lock); !errors.Is(err, baton.ErrUnavailable) {
+			t.Errorf("during the outage: %v", err)
+		}
+		faults.Heal()
+		c.display.waiting("")
+		_ = c.acquire(t.Context(), locks, lock)
+		c.display.stop()
+		if !strings.Contains(stderr.String(), `waiting for "x", held by`) {
+			t.Errorf("the wait was not reported: %q", stderr)
+		}
+	})
 }

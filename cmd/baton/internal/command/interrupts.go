@@ -23,9 +23,16 @@ type interrupts struct {
 	ended     error // how to exit, once a signal has ended the context
 }
 
-// watchInterrupts returns a context that a signal ends. If always is set, it
-// does so even while the command is running.
-func watchInterrupts(ctx context.Context, always bool) (context.Context, *interrupts) {
+// cancelPolicy says whether a signal ends the context while the command is running.
+type cancelPolicy bool
+
+const (
+	cancelAlways        cancelPolicy = true
+	cancelUnlessRunning cancelPolicy = false
+)
+
+// watchInterrupts returns a context that a signal ends.
+func watchInterrupts(ctx context.Context, policy cancelPolicy) (context.Context, *interrupts) {
 	const burst = 16
 	ctx, cancel := context.WithCancel(ctx)
 	in := &interrupts{received: make(chan os.Signal, burst), forwarded: make(chan os.Signal, burst)}
@@ -35,7 +42,7 @@ func watchInterrupts(ctx context.Context, always bool) (context.Context, *interr
 		for sig := range in.received {
 			in.mu.Lock()
 			in.signalled = true
-			if in.ended == nil && (always || !in.running) {
+			if in.ended == nil && (policy == cancelAlways || !in.running) {
 				in.ended = exitError{code: child.Signalled + int(sig.(syscall.Signal))}
 				cancel()
 			}
@@ -58,7 +65,8 @@ func (in *interrupts) commandStarts() (<-chan os.Signal, error) {
 	return in.forwarded, in.ended
 }
 
-// commandEnded has signals end the context again, and reports whether any has come.
+// commandEnded lets later signals end the context again. It reports whether a
+// signal has come so far.
 func (in *interrupts) commandEnded() (signalled bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -117,9 +117,7 @@ func (l *jobListing) verdict(prefix string) error {
 	if prefix != "" {
 		none = fmt.Sprintf("no job that starts with %q has run", prefix)
 	}
-	troubled := slices.DeleteFunc(slices.Clone(l.jobs), func(job baton.Job) bool {
-		return job.State != baton.JobFailed && job.State != baton.JobDied && job.State != baton.JobOverdue
-	})
+	troubled := slices.DeleteFunc(slices.Clone(l.jobs), func(job baton.Job) bool { return !view.NeedsAttention(job.State) })
 	switch {
 	case l.check && len(l.jobs) == 0:
 		return exitError{exitFailure, none}

@@ -44,7 +44,7 @@ says. The command is supervised as by 'baton run', and also gets BATON_TICK.
 				return err
 			}
 			r.quietWait = r.atLeastOnce // all hosts but one wait, at every tick
-			return r.session(cmd, func(ctx context.Context, locks *baton.Client) error { return r.once(ctx, locks, tick, next) })
+			return r.withClient(cmd, func(ctx context.Context, locks *baton.Client) error { return r.once(ctx, locks, tick, next) })
 		},
 	}
 	cmd.Flags().Var(&f.every, "every", "a tick this often, counted from the Unix epoch")

@@ -40,7 +40,7 @@ says. The command gets BATON_NAME, and the fencing token in BATON_TOKEN.
 			if err := mode.check(cmd.Flags()); err != nil {
 				return err
 			}
-			return r.session(cmd, func(ctx context.Context, locks *baton.Client) error {
+			return r.withClient(cmd, func(ctx context.Context, locks *baton.Client) error {
 				return mode.lock(locks, r.name, r.lockOptions()).Do(ctx, func(_ context.Context, lease *baton.Lease) error {
 					return r.supervise(lease, time.Time{})
 				})

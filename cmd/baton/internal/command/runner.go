@@ -23,8 +23,8 @@ type runner struct {
 	maxHold, grace durationFlag
 	argv           []string
 
-	// background is set for cron, which outlives the command and so has to get
-	// Ctrl-C itself.
+	// background starts the command without the terminal. It is set for cron,
+	// which outlives the command and so has to get Ctrl-C itself.
 	background bool
 
 	prepared *child.Supervisor // started ahead of need; nil once it is used
@@ -42,7 +42,7 @@ func (r *runner) register(cmd *cobra.Command, defaultWait string) {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // the command's own flags are not ours
 	flags.Var(&r.maxHold, "max-hold", "end the command, and exit 76, after holding for this long")
-	flags.Var(&r.grace, "grace", "time from TERM to KILL (default and limit: a third of the TTL)")
+	flags.Var(&r.grace, "grace", "time from TERM to KILL (default and limit: a third of the TTL; less on ZooKeeper)")
 }
 
 // parse takes NAME, one more operand for each label, and the command, and returns
@@ -91,8 +91,8 @@ func (r *runner) checkCommandLine(cmd *cobra.Command, afterDash bool) error {
 // so that such a command neither waits for the lock nor uses up a tick.
 func (r *runner) checkProgram() error { return resultError(child.Check(r.argv[0])) }
 
-// session is [claimant.session] for a subcommand that runs the command once.
-func (r *runner) session(cmd *cobra.Command, use func(context.Context, *baton.Client) error) (err error) {
+// withClient is [claimant.withClient] for a subcommand that runs the command once.
+func (r *runner) withClient(cmd *cobra.Command, use func(context.Context, *baton.Client) error) (err error) {
 	if err := r.checkProgram(); err != nil {
 		return err
 	}
@@ -104,13 +104,13 @@ func (r *runner) session(cmd *cobra.Command, use func(context.Context, *baton.Cl
 			r.prepared.Close()
 		}
 	}()
-	err = r.claimant.session(cmd, connection{
+	err = r.claimant.withClient(cmd, connectOptions{
 		wrap:        renewOften,
 		options:     []baton.Option{baton.WithObserver(r.observeGrant)},
 		outageLimit: cmp.Or(r.ttl.value, defaultTTL),
 	}, use)
 	if exit, _ := errors.AsType[exitError](err); endedByBaton(exit) {
-		return exit // without the library's error, which it has logged already
+		return exit // the library has already logged its own error about the lease
 	}
 	return err
 }

@@ -81,7 +81,7 @@ func (a *app) show(ctx context.Context, name string, asJSON bool) error {
 
 // watch prints the status of a name at each change of holders, until a signal comes.
 func (a *app) watch(ctx context.Context, name string, asJSON bool) error {
-	ctx, interrupts := watchInterrupts(ctx, true)
+	ctx, interrupts := watchInterrupts(ctx, cancelAlways)
 	defer interrupts.close()
 	locks, driver, err := a.newClient(nil)
 	if err != nil {

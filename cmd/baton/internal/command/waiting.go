@@ -9,8 +9,8 @@ import (
 	"github.com/baton/baton"
 )
 
-// A wait is shown once it has lasted for the delay, and its holder is then looked
-// up at each poll. A log gets fewer lines than a terminal.
+// A wait is reported once it has lasted for the delay. After that, the name's
+// holder is looked up at each poll interval. A log gets fewer lines than a terminal.
 const (
 	terminalDelay, terminalPoll = 100 * time.Millisecond, 2 * time.Second
 	logDelay, logPoll           = 2 * time.Second, 30 * time.Second
@@ -23,7 +23,7 @@ type waitDisplay struct {
 	name        string
 	delay, poll time.Duration
 	quiet       bool    // only a wait for an outer baton is shown
-	outerTokens []int64 // with which the batons that started this one hold the name
+	outerTokens []int64 // the name's tokens in BATON_HELD, if this baton runs under others
 
 	reasons chan string // gets the Reason of each EventWaiting
 	outages chan error

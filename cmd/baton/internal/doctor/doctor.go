@@ -41,7 +41,7 @@ var checks = []check{
 	{"clean-up", (*exam).checkResidue, []string{"P9"}},
 }
 
-// exam is two clients of one store, which stand for two processes.
+// exam is one examination of a store. Its two clients stand for two processes.
 type exam struct {
 	Report
 	first, second *baton.Client

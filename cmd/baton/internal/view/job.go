@@ -34,3 +34,9 @@ func OfJob(j baton.Job) Job {
 	}
 	return Job{j.Name, j.State, j.LastTick.UTC(), j.LastSuccess.UTC(), j.NextTick.UTC(), runs}
 }
+
+// NeedsAttention reports whether a job in this state fails 'baton jobs --check',
+// and is flagged on the web page.
+func NeedsAttention(state baton.JobState) bool {
+	return state == baton.JobFailed || state == baton.JobDied || state == baton.JobOverdue
+}

@@ -43,7 +43,8 @@ func newJobRecord(job baton.Job, damage error, read period) jobRecord {
 	return jobRecord{job, read, damage}
 }
 
-// observe takes a reading of a job, unless it may be older than the last.
+// observe stores a reading of a job. It ignores a read that began before the
+// stored one ended, since that may have seen an older state.
 func (t *jobTable) observe(job baton.Job, damage error, read period) {
 	job.Runs = slices.Clone(first(job.Runs, keptRuns))
 	record := newJobRecord(job, damage, read)
@@ -67,7 +68,8 @@ func (t *jobTable) endListing(result listing, took period) {
 	}
 }
 
-// due returns the jobs to read on their own, the longest unread first.
+// due returns the jobs that no recent listing has reached, and that must therefore
+// be read one by one. Those with the oldest readings come first.
 func (t *jobTable) due(now time.Time) (names []string) {
 	records := slices.SortedFunc(maps.Values(t.records), func(a, b jobRecord) int { return a.read.From.Compare(b.read.From) })
 	for _, record := range first(records, maxReads) {
@@ -83,8 +85,4 @@ func (t *jobTable) byUrgency() []jobRecord {
 	return slices.SortedFunc(maps.Values(t.records), func(a, b jobRecord) int {
 		return cmp.Or(slices.Index(jobStates, a.State)-slices.Index(jobStates, b.State), strings.Compare(a.Name, b.Name))
 	})
-}
-
-func (r jobRecord) needsAttention() bool {
-	return r.State == baton.JobFailed || r.State == baton.JobDied || r.State == baton.JobOverdue
 }

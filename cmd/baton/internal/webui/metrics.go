@@ -15,22 +15,22 @@ const (
 	maxMetricNames = 500
 )
 
-// metrics returns the last readings. During an outage they stay as they were, so
+// metrics returns the page for /metrics. During an outage it keeps its values, so
 // that an alert on a failed job does not resolve itself.
 func (w *watcher) metrics() *promtext.Page {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var p promtext.Page
 	p.Gauge("baton_store_up", "1 if the store answers and its names and jobs can be listed, else 0.")
-	p.Sample(number(w.names.failure == nil && w.names.listErr == nil && w.jobs.listErr == nil && !w.names.answered.IsZero()))
+	p.Sample(oneIf(w.names.failure == nil && w.names.listErr == nil && w.jobs.listErr == nil && !w.names.answered.IsZero()))
 	p.Gauge("baton_listed_timestamp_seconds", "When the last listing that succeeded began.")
 	sampleTime(&p, w.jobs.listed, "kind", "jobs")
 	sampleTime(&p, w.names.listed, "kind", "names")
 
 	jobs, names := w.jobs.byUrgency(), w.names.taken()
 	p.Gauge("baton_series_truncated", "1 if some jobs or names have no series of their own, else 0.")
-	p.Sample(number(w.jobs.truncated || len(jobs) > maxMetricJobs), "kind", "jobs")
-	p.Sample(number(w.names.truncated || len(names) > maxMetricNames), "kind", "names")
+	p.Sample(oneIf(w.jobs.truncated || len(jobs) > maxMetricJobs), "kind", "jobs")
+	p.Sample(oneIf(w.names.truncated || len(names) > maxMetricNames), "kind", "names")
 	addJobTotals(&p, jobs)
 	addJobs(&p, first(jobs, maxMetricJobs))
 	addNames(&p, names)
@@ -105,7 +105,8 @@ func sampleTime(p *promtext.Page, t time.Time, labels ...string) {
 	}
 }
 
-func number(b bool) float64 {
+// oneIf returns a boolean as a gauge's value.
+func oneIf(b bool) float64 {
 	if b {
 		return 1
 	}
