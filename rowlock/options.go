@@ -13,7 +13,7 @@ type Option func(*database) error
 // WithWait gives up with [ErrBusy] after waiting for d; 0 means try. It bounds
 // the wait for the lock in [Rows.Pessimistic] and in the methods of [Fence], but
 // never the statements of a [TxFunc]. By default a wait lasts until its context
-// ends.
+// ends. A fence has no way to try, and waits for at least 250 ms.
 //
 // If the database stops answering, a fence's wait ends a few seconds late, with an
 // error that matches baton.ErrUnavailable and not ErrBusy.

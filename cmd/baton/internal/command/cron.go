@@ -55,6 +55,7 @@ func (a *app) cronCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&catchUp, "catch-up", false, "run the latest tick late if no machine has taken it")
 	r.register(cmd)
+	cmd.Flags().Lookup("max-hold").Usage = "end a run, which then counts as failed, after holding for this long"
 	return cmd
 }
 

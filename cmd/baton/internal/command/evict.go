@@ -79,9 +79,9 @@ func (a *app) printEviction(e eviction, asJSON bool) (err error) {
 		_, err = fmt.Fprintf(a.stdout, "evicted %q (claim %s) from %q\n", e.Evicted.Owner, plain(e.Evicted.ID), e.Name)
 	}
 	if e.Evicted.Held {
-		a.say("it finds out at its next renewal, and until then may overlap with the next holder")
+		a.say("the evicted holder finds out at its next renewal, and until then may overlap with the next holder")
 	} else {
-		a.say("it was waiting; if it is alive, it joins again at the back")
+		a.say("the evicted claim was waiting; if its client is alive, it joins again at the back")
 	}
 	return err
 }

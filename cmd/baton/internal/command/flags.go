@@ -55,7 +55,7 @@ func (f *claimFlags) register(cmd *cobra.Command, defaultWait, ttlUsage string) 
 
 // registerBusy adds the flags of a subcommand that exits when the name is busy.
 func (f *claimFlags) registerBusy(cmd *cobra.Command) {
-	cmd.Flags().BoolVarP(&f.nonblock, "nonblock", "n", false, "wait neither for the name nor for a store that is down")
+	cmd.Flags().BoolVarP(&f.nonblock, "nonblock", "n", false, "do not wait if the name is busy or the store is down")
 	cmd.Flags().IntVarP(&f.busyCode, "conflict-exit-code", "E", exitBusy, "exit with this `CODE` when the name is busy")
 }
 

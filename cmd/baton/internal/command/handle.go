@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -58,10 +57,16 @@ func (a *app) withHandle(cmd *cobra.Command, args []string, wrap func(seam.Drive
 	}
 	defer locks.Close()
 	err = use(cmd.Context(), locks, strings.TrimSpace(args[0]))
-	if errors.Is(err, baton.ErrLost) {
-		return fmt.Errorf("%w\nthe lock has expired, was released or evicted, or is in another store", err)
+	if err == nil {
+		return nil
 	}
-	return err
+	// The error names the library's operation, and the user knows only the subcommand.
+	typed := "baton: " + cmd.Name()
+	message := strings.NewReplacer("baton: resume", typed, "baton: detach", typed).Replace(err.Error())
+	if errors.Is(err, baton.ErrLost) {
+		message += "\nthe lock has expired, was released or evicted, or is in another store"
+	}
+	return exitError{exitCode(err), message}
 }
 
 // resumeAnd resumes a handle and passes its lease to finish. It starts again

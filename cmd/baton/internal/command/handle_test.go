@@ -115,3 +115,17 @@ func TestAcquireStillReportsItsWaitAfterAFailedAttempt(t *testing.T) {
 		}
 	})
 }
+
+func TestErrorAboutAHandleNamesTheSubcommand(t *testing.T) {
+	stale := newDetached(t).handle // of another store
+	for _, subcommand := range []string{"renew", "release"} {
+		for handle, want := range map[string]int{stale: exitLost, "junk": exitUsage} {
+			stderr := new(strings.Builder)
+			a := &app{stdout: io.Discard, stderr: stderr}
+			code := a.execute(a.root(), []string{subcommand, "--store", "mem:", handle})
+			if code != want || !strings.HasPrefix(stderr.String(), "baton: "+subcommand) {
+				t.Errorf("%s %s: exit %d, want %d: %q", subcommand, handle, code, want, stderr)
+			}
+		}
+	}
+}

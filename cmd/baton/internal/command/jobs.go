@@ -60,6 +60,7 @@ func (a *app) jobsCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&l.asJSON, "json", false, "print a JSON array, with every run on record")
 	cmd.Flags().BoolVar(&l.check, "check", false, "exit 1 if a job needs attention, or there is none")
 	cmd.Flags().Var(&l.late, "late", "how long after its next tick a job counts as overdue")
+	cmd.Flags().Lookup("late").DefValue = "1m"
 	return cmd
 }
 

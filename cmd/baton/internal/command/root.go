@@ -30,14 +30,22 @@ func (a *app) root() *cobra.Command {
 		Use:   "baton",
 		Short: "Run commands under distributed locks",
 		Long: `Baton runs commands under distributed locks, on a store that you already have:
-Redis, ZooKeeper, etcd, PostgreSQL, MySQL, Kubernetes or an SQLite file.`,
+Redis, ZooKeeper, etcd, PostgreSQL, MySQL, Kubernetes or an SQLite file.
+
+Name the store with --store or BATON_STORE:
+  redis://HOST:PORT        postgres://USER:PASSWORD@HOST:PORT/DATABASE
+  zk://HOST:PORT/ROOT      mysql://USER:PASSWORD@HOST:PORT/DATABASE
+  etcd://HOST:PORT/PREFIX  k8s://NAMESPACE
+  sqlite:PATH              local, for this user on this machine only
+
+If you name none, once and cron refuse to run, and the others use local.`,
 		Example: `  baton run backup -- ./backup.sh
   baton run --store redis://cache:6379 deploy -- make deploy
   baton once --store redis://cache:6379 --every 1h report -- ./report.sh
   baton jobs --store redis://cache:6379`,
 		Version: buildVersion(),
 	}
-	root.PersistentFlags().Var(&a.store, "store", "the store's `URL` (default $BATON_STORE, else local)")
+	root.PersistentFlags().Var(&a.store, "store", "the store's `URL` (default $BATON_STORE; see 'baton help')")
 	root.AddCommand(
 		a.runCommand(),
 		a.onceCommand(),
