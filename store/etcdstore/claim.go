@@ -16,7 +16,7 @@ type claimState struct {
 	detached   *detachedClaim // set for a resumed claim, and from the first attempt to detach
 	final      seam.Result    // once set, the answer to every step but Leave
 	answered   bool           // the engine has been told that the claim holds or waits
-	deleteSent bool
+	deleteSent bool           // a delete of the key has been sent, so any further one needs a condition
 }
 
 func stateOf(c *seam.Claim) *claimState {
@@ -28,6 +28,7 @@ func stateOf(c *seam.Claim) *claimState {
 
 func (st *claimState) ended() bool { return st.final.State != 0 }
 
+// end sets the claim's final answer, unless it has one.
 func (st *claimState) end(final seam.Result) {
 	if !st.ended() {
 		st.final = final
@@ -35,7 +36,8 @@ func (st *claimState) end(final seam.Result) {
 }
 
 // claimKey is the etcd key that a session has reserved for a claim. It exists
-// before the put is sent, so a stored key without a claimKey is an orphan.
+// before the put is sent, so a stored key without a claimKey belongs to no claim.
+// Such a key is called an orphan.
 type claimKey struct {
 	claim       *seam.Claim
 	queue       *localQueue
@@ -69,8 +71,8 @@ type localQueue struct {
 
 	// Keys are numbered, and the numbers are used again. etcd keeps a deleted key
 	// in its index until compaction, and every read of the queue steps over it.
-	slots     int
-	freeSlots []int
+	slots     int   // how many numbers have been given out
+	freeSlots []int // those that can be used again
 
 	watch         *watch // nil unless the queue is watched
 	lastWaitEnded time.Time

@@ -45,14 +45,16 @@ func (c detachedClaim) location() string {
 
 var locationPattern = regexp.MustCompile(`^(([0-9a-f]{1,16})-[0-9]{1,19}-[0-9]{1,19})\.([1-9a-f][0-9a-f]{0,15})\.([1-9][0-9]{0,18})$`)
 
+// parseLocation is the inverse of [detachedClaim.location].
 func parseLocation(queue, location string) (*detachedClaim, error) {
-	// A path starts with the lease of its session, which no handle may name:
-	// releasing the handle would revoke that lease, with all of its claims.
-	if parts := locationPattern.FindStringSubmatch(location); parts != nil && parts[2] != parts[3] {
-		lease, leaseErr := strconv.ParseInt(parts[3], 16, 64)
+	if parts := locationPattern.FindStringSubmatch(location); parts != nil {
+		key, sessionLease, ownLease := parts[1], parts[2], parts[3]
+		lease, leaseErr := strconv.ParseInt(ownLease, 16, 64)
 		revision, revisionErr := strconv.ParseInt(parts[4], 10, 64)
-		if leaseErr == nil && revisionErr == nil {
-			return &detachedClaim{path: queue + parts[1], revision: revision, lease: clientv3.LeaseID(lease), moved: true}, nil
+		// No handle may name the session's lease: releasing the handle would revoke
+		// that lease, with all of its claims.
+		if leaseErr == nil && revisionErr == nil && ownLease != sessionLease {
+			return &detachedClaim{path: queue + key, revision: revision, lease: clientv3.LeaseID(lease), moved: true}, nil
 		}
 	}
 	return nil, seam.Invalidf("the handle is damaged, or was not made on an etcd store")
@@ -68,7 +70,7 @@ func (d *driver) submitDetached(step *seam.Step) {
 		d.spawn(func() {
 			ctx, cancel := context.WithDeadline(d.ctx, step.Deadline)
 			defer cancel()
-			step.Done(answerGone(d.stepDetached(ctx, step, claim)))
+			step.Done(answerGone(d.stepDetached(ctx, step, &claim)))
 		})
 	}
 	d.mu.Unlock()
@@ -77,6 +79,7 @@ func (d *driver) submitDetached(step *seam.Step) {
 	}
 }
 
+// answerGone turns the errors that mean a missing claim into the answer [seam.Gone].
 func answerGone(result seam.Result, err error) (seam.Result, error) {
 	if errors.Is(err, errClaimGone) || errors.Is(err, rpctypes.ErrLeaseNotFound) {
 		return seam.Result{State: seam.Gone}, nil
@@ -103,27 +106,28 @@ func (d *driver) initDetached(c *seam.Claim) (err error) {
 	return err
 }
 
-func (d *driver) stepDetached(ctx context.Context, step *seam.Step, claim detachedClaim) (seam.Result, error) {
+// stepDetached carries out one step. The claim is the step's own copy.
+func (d *driver) stepDetached(ctx context.Context, step *seam.Step, claim *detachedClaim) (seam.Result, error) {
 	if claim.value == "" {
-		// A handle comes from outside. Touch nothing that it names before the key bears it out.
-		if _, _, err := d.readDetached(ctx, step.Claim, &claim); err != nil {
+		// A handle comes from outside. Check it against the stored key before acting on it.
+		if _, _, err := d.readDetached(ctx, step.Claim, claim); err != nil {
 			return seam.Result{}, err
 		}
 	}
 	if step.Op == seam.Leave {
-		return d.leaveDetached(ctx, step.Claim, claim)
+		return d.leaveDetached(ctx, step.Claim, *claim)
 	}
 	// If the answer to a move was lost, the next step makes the move again.
 	if !claim.moved {
-		if err := d.moveToOwnLease(ctx, step.Claim, &claim); err != nil {
+		if err := d.moveToOwnLease(ctx, step.Claim, claim); err != nil {
 			return seam.Result{}, err
 		}
 	}
 	if step.Op == seam.Poll {
-		result, _, err := d.readDetached(ctx, step.Claim, &claim)
+		result, _, err := d.readDetached(ctx, step.Claim, claim)
 		return result, err
 	}
-	result, err := d.renewDetached(ctx, step.Claim, &claim)
+	result, err := d.renewDetached(ctx, step.Claim, claim)
 	if step.Detach {
 		result.Location = claim.location()
 	}

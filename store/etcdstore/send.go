@@ -35,11 +35,11 @@ var errEnded = errors.New("the claim ended before its join was repeated")
 type pendingStep struct {
 	step   *seam.Step
 	start  time.Time // no earlier than Submit
-	passes int
+	passes int       // how often its next action has been decided; see maxPasses
 
 	action      action
 	key         *claimKey
-	heartbeat   heartbeat // from which the reported TTL counts; zero if none is reported
+	heartbeat   heartbeat // the keep-alive from which the reported TTL counts; zero if none is reported
 	minRevision int64     // a revision that the cluster had reached before the transaction
 	firstOp     int       // the index of the step's first operation in the transaction
 	readsQueue  bool      // the step's operations read the whole queue
@@ -93,6 +93,7 @@ func (d *driver) run(ctx context.Context, pending []*pendingStep) {
 	d.commitAll(ctx, txns)
 }
 
+// unfinished separates the steps that need another transaction from those that are done.
 func unfinished(pending []*pendingStep) (rest, done []*pendingStep) {
 	for _, p := range pending {
 		if p.action == finished {
@@ -189,8 +190,8 @@ func (d *driver) decideJoin(p *pendingStep, k *claimKey) (stale *session, ready 
 }
 
 // useHeartbeat makes the step count its TTL from the session's last heartbeat, if
-// that is no older than the TTL over divisor. Otherwise it returns the session as
-// stale.
+// its age is at most the TTL divided by divisor. Otherwise it returns the session
+// as stale.
 func (p *pendingStep) useHeartbeat(s *session, divisor time.Duration) (stale *session, ready bool) {
 	age := s.heartbeat.age(p.start)
 	if age > s.ttl/divisor {

@@ -13,11 +13,11 @@ import (
 )
 
 // A step reports what is left of its session's TTL since the last heartbeat.
-// These limits on a heartbeat's age are divisors of the TTL.
+// These constants limit a heartbeat's age to a part of the TTL: 8 means an eighth.
 const (
 	joinMaxAge   = 8  // a join waits for a new keep-alive if the last is older than this
-	renewMaxAge  = 50 // and so does a renewal
-	keepAheadAge = 16 // a join has a keep-alive sent in the background
+	renewMaxAge  = 50 // a renewal waits for a new keep-alive if the last is older than this
+	keepAheadAge = 16 // past this age, a join goes ahead and a keep-alive is sent in the background
 )
 
 var (
@@ -26,7 +26,7 @@ var (
 )
 
 // session is one etcd lease, which all claims of one TTL share. Only their
-// joins and renewals keep it alive, so it expires once it has none.
+// joins and renewals keep it alive, so it expires once it has no claims.
 type session struct {
 	id  clientv3.LeaseID
 	ttl time.Duration // as granted
@@ -104,6 +104,7 @@ func (s *session) open() bool {
 	return s != nil && !s.over() && time.Since(s.confirmedAt) < s.ttl*3/4
 }
 
+// lapsed reports whether a whole TTL has passed since the last confirmed heartbeat.
 func (s *session) lapsed() bool { return time.Since(s.confirmedAt) >= s.ttl }
 
 // end gives up a session whose lease or history the cluster no longer has. It

@@ -31,9 +31,9 @@ func (p *pendingStep) appendOps(ops []clientv3.Op, alreadyRead map[*localQueue]b
 }
 
 // putOp returns the operation that creates the step's key. If the queue was empty,
-// its reply has only the put. Otherwise the reply has two parts: the put, or the
-// key if that was not put; and then the queue, or only its length if the mirror
-// will do.
+// the reply has only the put. Otherwise it has two parts. The first is the put, or
+// a read of the key if nothing was put. The second is the queue, or only its
+// length if the mirror already has its keys.
 func (p *pendingStep) putOp() clientv3.Op {
 	k, q := p.key, p.key.queue
 	queueRead := clientv3.OpGet(q.prefix, clientv3.WithPrefix())
@@ -109,6 +109,7 @@ func (d *driver) applyReply(p *pendingStep, reply *clientv3.TxnResponse) {
 	}
 }
 
+// applyDelete finishes a step whose key has been deleted, or was not there.
 func (p *pendingStep) applyDelete(reply *pb.ResponseOp) {
 	unconditional := reply.GetResponseDeleteRange()
 	if unconditional != nil {
@@ -125,6 +126,7 @@ func (p *pendingStep) applyDelete(reply *pb.ResponseOp) {
 	}
 }
 
+// applyCheck takes in a read of the claim's key, and ends the claim if that is gone.
 func (d *driver) applyCheck(p *pendingStep, replies []*pb.ResponseOp, header *pb.ResponseHeader) {
 	k, q := p.key, p.key.queue
 	st := stateOf(k.claim)
@@ -155,6 +157,7 @@ func (d *driver) applyCheck(p *pendingStep, replies []*pb.ResponseOp, header *pb
 	}
 }
 
+// applyPut takes in the reply to [pendingStep.putOp].
 func (d *driver) applyPut(p *pendingStep, reply *pb.TxnResponse, header *pb.ResponseHeader) {
 	if inner := reply.Responses[0].GetResponseTxn(); inner != nil {
 		reply = inner

@@ -16,7 +16,8 @@ const (
 	// deleted, and how long an orphaned key blocks its queue.
 	upkeepPeriod = 400 * time.Millisecond
 
-	// keysPerPeriod stretches the period of a session with very many claims.
+	// keysPerPeriod slows the upkeep of a large session: every so many keys
+	// add one upkeepPeriod to the pause.
 	keysPerPeriod = 5000
 
 	// briefHold is the age below which a holder is left out of an audit, so that
@@ -43,8 +44,9 @@ func (d *driver) upkeep(s *session) {
 	maps.DeleteFunc(d.current, func(_ int64, current *session) bool { return current == s })
 }
 
-// serve returns once no claim relies on the session or ever will, and reports
-// whether its lease may still have keys.
+// serve does the session's regular chores: keep-alives, audits and ending idle
+// watches. It returns once no claim relies on the session or ever will, and
+// reports whether the lease may still have keys.
 func (d *driver) serve(s *session) (mayHaveOrphans bool) {
 	timer := time.NewTimer(upkeepPeriod)
 	defer timer.Stop()
@@ -53,7 +55,7 @@ func (d *driver) serve(s *session) (mayHaveOrphans bool) {
 		case <-s.ctx.Done():
 			return false // Close revokes
 		case <-s.keepAliveDue:
-			d.inBackground(s, "keeping an etcd lease alive", d.keepAhead)
+			d.runChore(s, "keeping an etcd lease alive", d.keepAhead)
 			continue
 		case <-timer.C:
 		}
@@ -71,12 +73,13 @@ func (d *driver) serve(s *session) (mayHaveOrphans bool) {
 			return mayHaveOrphans
 		}
 		timer.Reset(period)
-		d.inBackground(s, "listing the keys of an etcd lease", d.audit)
+		d.runChore(s, "listing the keys of an etcd lease", d.audit)
 	}
 }
 
-// inBackground runs a chore that is repeated anyway, so a failure is only logged.
-func (d *driver) inBackground(s *session, what string, chore func(context.Context, *session) error) {
+// runChore runs a chore and waits for it. Chores are repeated anyway, so a failure
+// is only logged.
+func (d *driver) runChore(s *session, what string, chore func(context.Context, *session) error) {
 	ctx, cancel := context.WithTimeout(s.ctx, callTimeout)
 	defer cancel()
 	if err := chore(ctx, s); err != nil && s.ctx.Err() == nil {

@@ -61,6 +61,7 @@ func (d *driver) startWatch(q *localQueue) {
 	signal(q.watch.added)
 }
 
+// stopIdleWatch stops watching a queue that has had no waiter for a while.
 func (q *localQueue) stopIdleWatch() {
 	w, s := q.watch, q.session
 	if w == nil || q.waiters > 0 || time.Since(q.lastWaitEnded) < watchLinger {
@@ -81,6 +82,7 @@ func (q *localQueue) stopIdleWatch() {
 	w.cancel()
 }
 
+// newWatch starts a watch on a prefix, which is opened again whenever it breaks.
 func (d *driver) newWatch(s *session, prefix string) *watch {
 	ctx, cancel := context.WithCancel(s.ctx)
 	w := &watch{prefix: prefix, cancel: cancel, added: make(chan struct{}, 1), unread: map[string]*localQueue{}, read: map[string]*localQueue{}}

@@ -19,7 +19,7 @@ type claim struct {
 
 	// Its place in the queue.
 	path        string // of its node; empty until that is known
-	token       int64  // the zxid that created the node
+	token       int64  // the id (zxid) of the transaction that created the node
 	queueLength int    // the length of the queue when it joined; 0 if unknown
 	held        bool
 	first       bool // no node is ahead of it
@@ -57,9 +57,10 @@ func (d *driver) claimOf(step *seam.Step) *claim {
 func joins(step *seam.Step) bool { return step.Op == seam.Join || step.Op == seam.Try }
 
 // pathSize is how many bytes the claim's node adds to the transaction that ends
-// its session.
+// its session: the path with the longest sequence number, and four for its length.
 func (c *claim) pathSize() int { return len(c.prefix) + len("-2147483648") + 4 }
 
+// node returns the last part of the claim's path, as a listing of the parent has it.
 func (c *claim) node() string { return path.Base(c.path) }
 
 // ended reports whether the claim is over: either it is forgotten, or its session

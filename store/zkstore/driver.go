@@ -109,9 +109,9 @@ func (d *driver) Submit(step *seam.Step) {
 	s.steps.Add(s.mapCloseError(step))
 }
 
-// mapCloseError returns a copy of the step for this session's batches. When the
-// session ends, they fail their steps as if the whole driver had closed. The copy
-// reports the end of the session instead.
+// mapCloseError returns a copy of the step to put in the session's batch queue.
+// When the session ends, that queue fails its steps with [seam.ErrDriverClosed],
+// although the driver may be open. The copy reports the end of the session instead.
 func (s *session) mapCloseError(step *seam.Step) *seam.Step {
 	mapped := *step
 	mapped.Done = func(result seam.Result, err error) {

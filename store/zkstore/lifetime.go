@@ -21,52 +21,53 @@ const probesPerTimeout = 12
 type sessionLifetime struct {
 	mu            sync.Mutex
 	granted       time.Duration // the timeout; until a server answers, the one that was asked for
-	knownToLeader time.Time     // the latest activity of which a successful write proves the leader to know
-	recent        []probe       // answered too recently to count, oldest first
+	knownToLeader time.Time     // if a write succeeds, the leader knows that the client was active at this time
+	recent        []probe       // those that the leader may not know of yet, oldest first
 }
 
+// probe is a request that shows the server that the client is alive.
 type probe struct{ sent, answered time.Time }
 
-func (e *sessionLifetime) timeout() time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.granted
+func (l *sessionLifetime) timeout() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.granted
 }
 
 // connected records a handshake.
-func (e *sessionLifetime) connected(sent time.Time, granted time.Duration) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.granted, e.knownToLeader, e.recent = granted, sent, nil
+func (l *sessionLifetime) connected(sent time.Time, granted time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.granted, l.knownToLeader, l.recent = granted, sent, nil
 }
 
 // answered records a request that the server has just answered.
-func (e *sessionLifetime) answered(sent time.Time) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.countOldProbes()
-	e.recent = append(e.recent, probe{sent, time.Now()})
+func (l *sessionLifetime) answered(sent time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.countOldProbes()
+	l.recent = append(l.recent, probe{sent, time.Now()})
 }
 
 // countOldProbes advances knownToLeader over the probes that were answered at
 // least a quarter of a timeout ago.
-func (e *sessionLifetime) countOldProbes() {
-	for len(e.recent) > 0 && time.Since(e.recent[0].answered) >= e.granted/4 {
-		if sent := e.recent[0].sent; sent.After(e.knownToLeader) {
-			e.knownToLeader = sent
+func (l *sessionLifetime) countOldProbes() {
+	for len(l.recent) > 0 && time.Since(l.recent[0].answered) >= l.granted/4 {
+		if sent := l.recent[0].sent; sent.After(l.knownToLeader) {
+			l.knownToLeader = sent
 		}
-		e.recent = e.recent[1:]
+		l.recent = l.recent[1:]
 	}
 }
 
 // ttl returns for how long from now the session is safe, if a write that is
 // sent after this call succeeds. With regular probes that is a steady two
 // thirds of the timeout. After a pause it is less, and may be negative.
-func (e *sessionLifetime) ttl() time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.countOldProbes()
+func (l *sessionLifetime) ttl() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.countOldProbes()
 	// The monotonic clock stands still while the machine is suspended.
-	age := max(time.Since(e.knownToLeader), time.Since(e.knownToLeader.Round(0)))
-	return min(e.granted-age, e.granted*2/3)
+	age := max(time.Since(l.knownToLeader), time.Since(l.knownToLeader.Round(0)))
+	return min(l.granted-age, l.granted*2/3)
 }

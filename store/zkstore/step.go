@@ -25,18 +25,18 @@ var (
 type action uint8
 
 const (
-	answer     action = iota // no request: the result is known
-	recoverOwn               // look for the node of an unanswered create
-	locate                   // list the queue to see whether the claim holds
-	removeDir                // delete the parent, if it is empty
+	answer      action = iota // no request: the result is known
+	findOwnNode               // look for the node of an unanswered create
+	locate                    // list the queue to see whether the claim holds
+	removeDir                 // delete the parent, if it is empty
 
-	// The rest are operations of a transaction.
-	create
-	check
-	remove
+	// The rest are operations of a transaction. [group] and [session.commit] rely on this order.
+	create // create the claim's node
+	check  // see that the node is still there
+	remove // delete the node
 )
 
-// task is a step in progress. One goroutine at a time works on it.
+// task is a [seam.Step] in progress, such as a join or a renewal. One goroutine at a time works on it.
 type task struct {
 	*seam.Step
 	claim      *claim
@@ -141,7 +141,7 @@ func (s *session) plan(t *task) action {
 		t.err = c.refusal
 		return answer
 	case c.creating:
-		return recoverOwn
+		return findOwnNode
 	case c.path == "":
 		return s.prepare(t, create)
 	case !t.hasTTL && (t.Op != seam.Poll || !s.status.connected): // watches keep the answer to a Poll current
@@ -187,7 +187,7 @@ func (s *session) planLeave(t *task) action {
 		t.err = c.refusal
 		return answer
 	case c.creating && !c.forgotten:
-		return recoverOwn
+		return findOwnNode
 	case c.path != "" && !c.forgotten:
 		return s.prepare(t, remove)
 	case c.madeDir || c.path != "" && sequenceOf(c.path) < 0 && !t.dirRemoved:
@@ -247,14 +247,14 @@ func group(tasks []*task) [][]*task {
 	return append(transactions, others...)
 }
 
-// act makes the call of one group.
+// act sends the request for one of the groups that [group] made.
 func (s *session) act(tasks []*task) error {
 	t := tasks[0]
 	switch t.next {
 	case answer:
 		s.conclude(t)
 		return nil
-	case recoverOwn:
+	case findOwnNode:
 		return s.recoverNode(t.claim)
 	case locate:
 		return s.locate(t)

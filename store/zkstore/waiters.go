@@ -30,8 +30,8 @@ type localWaiters struct {
 	// Guarded by the driver's mutex.
 	claims  []*claim // in queue order
 	deleted []string // nodes that are gone, and may still be in the listing
-	running bool
-	changed bool
+	running bool     // the goroutine is running
+	changed bool     // the first waiter must be looked at again
 
 	// listing is the queue as last listed, without the nodes known to be deleted
 	// since. No node joins ahead of another, so if a node is in the listing, so is
@@ -39,6 +39,7 @@ type localWaiters struct {
 	listing []string
 }
 
+// search returns the position that a claim has, or would have, in w.claims.
 func (w *localWaiters) search(c *claim) int {
 	i, _ := slices.BinarySearchFunc(w.claims, c, func(a, b *claim) int { return cmp.Compare(a.token, b.token) })
 	return i
@@ -85,6 +86,7 @@ func (w *localWaiters) schedule() {
 	}
 }
 
+// run is the goroutine. It advances the first waiter until nothing more has changed.
 func (w *localWaiters) run() {
 	for {
 		w.session.mu.Lock()
@@ -183,9 +185,9 @@ func (w *localWaiters) prune() (shrank bool) {
 	return shrank
 }
 
-// skipToHead drops from the listing the nodes up to the one that the last holder
-// noted in the parent; see headNote. A hand-over in a long queue then needs no new
-// listing.
+// skipToHead spares a long queue a new listing at each hand-over. A holder that
+// leaves such a queue writes its node's name in the parent; see headNote. That node
+// and those before it are gone, so they are dropped from the listing.
 func (w *localWaiters) skipToHead(position int) error {
 	data, _, err := w.session.tree.conn.Get(w.dir)
 	if err == nil {
@@ -207,8 +209,8 @@ func (w *localWaiters) watch(names []string) (int, error) {
 	return int(missing.Load()), err
 }
 
-// grantIfPresent grants a claim by an old listing, which cannot tell whether the
-// claim's own node still exists.
+// grantIfPresent grants a claim if its own node still exists. It is for a claim
+// that holds according to an old listing, which cannot tell that.
 func (w *localWaiters) grantIfPresent(c *claim, ahead int) error {
 	exists, err := w.session.watches.exists(c.path)
 	switch {

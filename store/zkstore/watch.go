@@ -20,8 +20,8 @@ const ownWatchDelay = 100 * time.Millisecond
 type watchSet struct {
 	session *session
 
-	// set has, by path, the generation of the connection on which the watch was
-	// set, or 0 until the server has confirmed it.
+	// set has the paths of the watched nodes. The value says on which of the session's
+	// connections the watch was set, counting from 1. It is 0 until the server confirms.
 	set map[string]int
 
 	pending    map[*claim]bool // claims whose own node is not watched yet
@@ -32,8 +32,8 @@ func newWatchSet(s *session) watchSet {
 	return watchSet{session: s, set: map[string]int{}, pending: map[*claim]bool{}, hasPending: make(chan struct{}, 1)}
 }
 
-// add has [session.nodeDeleted] called when the node is gone, and reports whether
-// it is gone already.
+// add watches a node, so that its deletion calls [session.nodeDeleted]. It reports
+// whether the node is gone already.
 func (ws *watchSet) add(node string) (gone bool, err error) {
 	s := ws.session
 	s.mu.Lock()
@@ -93,7 +93,7 @@ func (ws *watchSet) replace(node string) {
 	}
 }
 
-// addOwnLater has a claim's own node watched soon. The caller holds the mutex.
+// addOwnLater asks watchOwnNodes to watch a claim's node. The caller holds the mutex.
 func (ws *watchSet) addOwnLater(c *claim) {
 	ws.pending[c] = true
 	select {
