@@ -34,6 +34,11 @@ func TestMissingPermissionFailsAtOnceAndNamesTheVerb(t *testing.T) {
 	for verb, call := range map[string]func(*site) error{
 		"create": acquire,
 		"update": acquire,
+		"delete": acquire,
+		"watch": func(s *site) error {
+			s.try(s.peer().Mutex("x"))
+			return acquire(s)
+		},
 		"get": func(s *site) error {
 			s.create(object{"name": "baton-x"}, nil)
 			return acquire(s)
@@ -62,7 +67,7 @@ func TestDiagnosisNamesEachMissingVerbAndNoOther(t *testing.T) {
 		if verb == "none" {
 			named = len(got.Risks) == 0
 		}
-		if !named || got.Polls != (verb == "watch") || len(got.Unchecked) > 0 || !strings.HasPrefix(got.Server, "Kubernetes v1.") {
+		if !named || got.Polls || len(got.Unchecked) > 0 || !strings.HasPrefix(got.Server, "Kubernetes v1.") {
 			t.Errorf("without %s, the diagnosis is %+v", verb, got)
 		}
 	}
@@ -70,13 +75,20 @@ func TestDiagnosisNamesEachMissingVerbAndNoOther(t *testing.T) {
 
 func TestWithoutDeleteAReleaseStillFreesTheName(t *testing.T) {
 	s := without(t, "delete")
+	s.create(object{"name": "baton-x", "labels": object{"app.kubernetes.io/managed-by": "baton"}}, nil)
 	s.ok(s.try(s.peer().Mutex("x")).Release(t.Context()))
 	s.try(s.peer().Mutex("x"))
 }
 
-func TestWithoutWatchAWaiterPolls(t *testing.T) {
-	s := without(t, "watch")
+func TestBehindAProxyThatRefusesWatchesAWaiterPolls(t *testing.T) {
+	s := newSite(t)
 	held, waiter := s.try(s.peer().Mutex("x")), s.peer()
+	waiter.answer = func(req *http.Request) *http.Response {
+		if !req.URL.Query().Has("watch") {
+			return nil
+		}
+		return respond(req, http.StatusMethodNotAllowed, "")
+	}
 	wins := s.queue(waiter.Mutex("x"), "baton-x")
 	reads := waiter.count("GET")
 	await.True(t, "the waiter has polled", func() bool { return waiter.count("GET") >= reads+2 })
@@ -94,7 +106,7 @@ func TestRoleMayAllowOnlySomeLeasesByName(t *testing.T) {
 	s.ok(held.Release(t.Context()))
 	s.ok(wins().Release(t.Context()))
 	_, err := s.peer().Mutex("y").Acquire(t.Context())
-	s.refused(err, `the verb "update"`)
+	s.refused(err, `the verb "get"`)
 }
 
 func TestClientCertificateLogsIn(t *testing.T) {

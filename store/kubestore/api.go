@@ -81,11 +81,18 @@ func (a *api) leasePath(leaseName string) string {
 	return path + "/" + leaseName
 }
 
+// deleteLease deletes a Lease, on condition that it has this uid and resourceVersion.
+func (a *api) deleteLease(ctx context.Context, leaseName, uid, version string) error {
+	options := map[string]any{"preconditions": map[string]string{"uid": uid, "resourceVersion": version}}
+	_, err := a.call(ctx, request{method: http.MethodDelete, path: a.leasePath(leaseName), verb: "delete", body: []byte(encode(options))})
+	return err
+}
+
 // call makes a request and reads the reply. After a 429 it waits as long as the
 // server asks, and tries again.
 func (a *api) call(ctx context.Context, r request) (reply, error) {
 	for {
-		if err := a.awaitTurn(ctx, r); err != nil {
+		if err := a.awaitRetryAfter(ctx, r); err != nil {
 			return reply{}, err
 		}
 		if rep, err := a.callOnce(ctx, r); !errors.Is(err, errThrottled) {
@@ -94,8 +101,8 @@ func (a *api) call(ctx context.Context, r request) (reply, error) {
 	}
 }
 
-// awaitTurn waits until the server's latest Retry-After has passed.
-func (a *api) awaitTurn(ctx context.Context, r request) error {
+// awaitRetryAfter waits until the server's latest Retry-After has passed.
+func (a *api) awaitRetryAfter(ctx context.Context, r request) error {
 	for _, at := range []*time.Time{a.resumeAt.Load(), a.throttleOf(r).Load()} {
 		if at != nil && !sleep(ctx, time.Until(*at)) {
 			return errThrottled

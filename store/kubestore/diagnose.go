@@ -21,9 +21,9 @@ var verbs = []struct {
 	{name: "get", effect: "locking cannot work"},
 	{name: "create", effect: "only a name whose Lease exists can be locked"},
 	{name: "update", effect: "locking cannot work"},
-	{name: "delete", effect: "each name that was ever locked leaves an empty Lease", promises: []string{"P9"}},
+	{name: "delete", effect: "only a name whose Lease exists can be locked, and no Lease is removed", promises: []string{"P9"}},
 	{name: "list", effect: "names and jobs cannot be listed, and the Leases of dead clients stay", promises: []string{"P9"}},
-	{name: "watch", effect: "waiters poll"},
+	{name: "watch", effect: "an acquire that has to wait fails"},
 }
 
 func (d *driver) Ping(ctx context.Context) error {
@@ -70,7 +70,6 @@ func (d *driver) Diagnose(ctx context.Context) (seam.Diagnosis, error) {
 		case err != nil:
 			return seam.Diagnosis{}, err
 		case !allowed:
-			diagnosis.Polls = diagnosis.Polls || verb.name == "watch"
 			diagnosis.Risks = append(diagnosis.Risks, seam.Risk{
 				Problem:  fmt.Sprintf("the verb %q is not allowed on all leases in the namespace %q, so %s", verb.name, d.api.namespace, verb.effect),
 				Fix:      fmt.Sprintf("add %q to the Role, unless its resourceNames cover the Leases that you use", verb.name),

@@ -31,8 +31,9 @@ type draft struct {
 	annotations map[string]string
 }
 
-// newDraft starts from base, less the claims that have expired. The local
-// claims' tokens, once given out, override those that other clients filled in.
+// newDraft starts from base, less the claims that have expired. The map has the
+// tokens that this client has given out. They replace the stored ones, because a
+// token that another client filled in can be too high; see [claim.Token].
 func newDraft(base *snapshot, now time.Time, tokens map[string]int64) *draft {
 	entries := make([]seam.Entry, len(base.claims))
 	for i, c := range base.claims {
@@ -53,7 +54,7 @@ func newDraft(base *snapshot, now time.Time, tokens map[string]int64) *draft {
 // Next implements [queue.Tokens]; see [claim.Token]. The claims that one write
 // grants hold together, so they can have the same token.
 func (d *draft) Next() int64 {
-	if d.base.raw == nil {
+	if !d.base.exists() {
 		return 0
 	}
 	return d.base.version + 1
@@ -62,10 +63,12 @@ func (d *draft) Next() int64 {
 // step applies one step to the queue.
 func (d *draft) step(op seam.Op, c *seam.Claim) seam.Result {
 	old := d.stored[c.ID]
-	switch joins := op == seam.Join || op == seam.Try; {
+	joins := op == seam.Join || op == seam.Try
+	switch {
 	case joins && old == nil && d.renewed[c.ID] == 0 && !d.hasRoomFor(c):
 		return seam.Result{State: seam.Busy, Reason: "its queue is full"}
-	case old != nil && (old.foreign || old.Superseded && op != seam.Leave) && !joins:
+	case joins || old == nil:
+	case old.foreign, old.Superseded && op != seam.Leave:
 		return seam.Result{State: seam.Gone}
 	}
 	res, _ := d.queue.Apply(d.now, d, op, c)
@@ -104,12 +107,14 @@ func (d *draft) pollAfter(id string) (poll time.Duration, watch bool) {
 
 // changed reports whether the draft differs from its base, and so must be written.
 func (d *draft) changed() bool {
-	return len(d.renewed) > 0 || !maps.Equal(d.annotations, d.base.Metadata.Annotations) ||
+	return len(d.renewed) > 0 || d.disposable() || !maps.Equal(d.annotations, d.base.Metadata.Annotations) ||
 		!slices.EqualFunc(d.queue.Entries(), d.base.claims, func(e seam.Entry, c claim) bool { return e.ID == c.ID && e.Held == c.Held })
 }
 
-// empty reports whether nothing is left that needs a Lease.
-func (d *draft) empty() bool { return len(d.queue.Entries()) == 0 && !hasJob(d.annotations) }
+// disposable reports whether the Lease is to be deleted, since nothing is left in it.
+func (d *draft) disposable() bool {
+	return d.base.deletable() && len(d.queue.Entries()) == 0 && !hasJob(d.annotations)
+}
 
 func hasJob(annotations map[string]string) bool {
 	return annotations[markKey] != "" || annotations[runsKey] != ""
@@ -145,7 +150,7 @@ type object struct {
 // it unless the Lease is still as the base has it.
 func (d *draft) marshal(name string) ([]byte, error) {
 	o := object{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Metadata: map[string]any{}, Spec: map[string]any{}}
-	if d.base.raw == nil {
+	if !d.base.exists() {
 		// A PUT without a uid creates a missing Lease, and this version matches no existing one.
 		o.Metadata = map[string]any{"name": d.base.Metadata.Name, "resourceVersion": "1", "labels": map[string]string{createdByLabel: manager}}
 	} else if err := json.Unmarshal(d.base.raw, &o); err != nil {
@@ -194,7 +199,7 @@ func (d *draft) showHolders(spec map[string]any, claims []claim) (identity strin
 	}
 	// client-go compares renewTime in whole seconds. A renewal that it would not
 	// notice by that is counted as a transition, which it does notice.
-	if d.base.raw != nil && (handedOver || d.now.Unix() <= old.RenewTime.Unix()) {
+	if d.base.exists() && (handedOver || d.now.Unix() <= old.RenewTime.Unix()) {
 		transitions = (transitions + 1) & math.MaxInt32
 	}
 	spec["holderIdentity"], spec["leaseTransitions"] = identity, transitions

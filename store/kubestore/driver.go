@@ -26,11 +26,11 @@ type driver struct {
 	prefix      prefix
 	connections io.Closer // nil if the HTTP client is borrowed
 
-	ctx          context.Context // ends with Close
-	cancel       context.CancelFunc
-	goroutines   sync.WaitGroup
-	lanes        [laneCount]lane
-	deleteDenied atomic.Bool
+	ctx        context.Context // ends with Close
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+	lanes      [laneCount]lane
+	mayDelete  atomic.Bool // the server is known to allow the verb delete
 
 	mu       sync.Mutex
 	trackers map[string]*tracker           // by the name of the Lease

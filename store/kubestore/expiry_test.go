@@ -72,3 +72,14 @@ func TestSweepRemovesOnlyTheLeasesOfDeadClients(t *testing.T) {
 		t.Errorf("the Leases are %q", got)
 	}
 }
+
+func TestSweepRemovesAnEmptyLeaseThatBatonCreated(t *testing.T) {
+	s := newSite(t)
+	s.create(object{"name": "baton-ours", "labels": object{"app.kubernetes.io/managed-by": "baton"}}, nil)
+	s.create(object{"name": "baton-theirs"}, nil)
+	sweeper, _ := s.driver()
+	s.ok(kubestore.Sweep(t.Context(), sweeper))
+	if got := s.residue(); !slices.Equal(got, []string{"baton-theirs"}) {
+		t.Errorf("the Leases are %q", got)
+	}
+}

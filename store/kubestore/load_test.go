@@ -19,10 +19,12 @@ func TestUncontendedStepsTakeOneRequestEach(t *testing.T) {
 	s := newSite(t)
 	d, w := s.driver()
 	c := claim("x", "A", time.Hour)
-	s.step(d, seam.Join, c, seam.Held)
-	s.step(d, seam.Renew, c, seam.Held)
-	if s.step(d, seam.Leave, c, seam.Left); w.total() != 3 {
-		t.Errorf("three steps took %v", w.counts)
+	for _, want := range []int{1 + 3, 1 + 6} { // one request tests the verb delete, once
+		s.step(d, seam.Join, c, seam.Held)
+		s.step(d, seam.Renew, c, seam.Held)
+		if s.step(d, seam.Leave, c, seam.Left); w.total() != want {
+			t.Errorf("the requests are %v; want %d", w.counts, want)
+		}
 	}
 }
 

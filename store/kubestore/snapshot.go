@@ -46,6 +46,13 @@ func absent(leaseName string) *snapshot {
 	return &snapshot{lease: lease{Metadata: metadata{Name: leaseName}}}
 }
 
+func (s *snapshot) exists() bool { return s.raw != nil }
+
+// deletable reports whether Baton created the Lease, and no finalizer would keep it.
+func (s *snapshot) deletable() bool {
+	return s.Metadata.Labels[createdByLabel] == manager && len(s.Metadata.Finalizers) == 0
+}
+
 // newSnapshot decodes the Lease in a reply.
 func newSnapshot(rep reply) (*snapshot, error) {
 	s := &snapshot{raw: rep.body}
@@ -64,7 +71,7 @@ func newSnapshot(rep reply) (*snapshot, error) {
 	return s, nil
 }
 
-// readClaims decodes the stored queue, and squares it with the spec, which
+// readClaims decodes the stored queue, and reconciles it with the spec, which
 // other programs write without regard to the queue.
 func (s *snapshot) readClaims() error {
 	var stored storedQueue

@@ -23,6 +23,9 @@ type tracker struct {
 
 	// tokens has this client's claims by id, with 0 for those that wait.
 	tokens map[string]int64
+
+	// unwatched has, by id, the error of each waiter whose watch was denied.
+	unwatched map[string]error
 }
 
 // wakeUp is news of a claim for the engine; see [seam.Env.Wake].
@@ -37,7 +40,7 @@ func (d *driver) track(name string) *tracker {
 	leaseName := d.prefix.leaseName(name)
 	t := d.trackers[leaseName]
 	if t == nil {
-		t = &tracker{name: name, leaseName: leaseName, latest: absent(leaseName), tokens: map[string]int64{}}
+		t = &tracker{name: name, leaseName: leaseName, latest: absent(leaseName), tokens: map[string]int64{}, unwatched: map[string]error{}}
 		d.trackers[leaseName] = t
 	}
 	t.keep(rememberFor)
@@ -54,7 +57,7 @@ func (t *tracker) keep(d time.Duration) {
 // latest snapshot. It keeps a newer snapshot that has arrived meanwhile.
 func (t *tracker) adopt(s, before *snapshot) {
 	s.inherit(t.latest)
-	if s.raw == nil {
+	if !s.exists() {
 		s.version = before.version // so that a watch's late events are still known to be old
 	}
 	if t.latest == before || s.version > t.latest.version {
@@ -62,14 +65,20 @@ func (t *tracker) adopt(s, before *snapshot) {
 	}
 }
 
-// note records the answer to a step.
-func (t *tracker) note(step *seam.Step, res seam.Result) {
-	if step.Detach || (res.State != seam.Held && res.State != seam.Waiting) {
-		delete(t.tokens, step.Claim.ID)
-		return
+// note records the answer to a step. It returns an error if the claim would have
+// to wait, and may not watch.
+func (t *tracker) note(step *seam.Step, res seam.Result) error {
+	id := step.Claim.ID
+	if res.State != seam.Waiting {
+		delete(t.unwatched, id)
 	}
-	t.tokens[step.Claim.ID] = res.Token
+	if step.Detach || (res.State != seam.Held && res.State != seam.Waiting) {
+		delete(t.tokens, id)
+		return nil
+	}
+	t.tokens[id] = res.Token
 	t.keep(res.TTL)
+	return t.unwatched[id]
 }
 
 // news compares this client's claims with the latest snapshot, and returns what

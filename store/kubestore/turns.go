@@ -93,11 +93,11 @@ func (d *driver) noteWrite(t *tracker, start time.Time, err error) {
 }
 
 // pauseBefore returns how long to leave the Lease to other clients, before an
-// attempt to commit a batch that has lost so many races.
-func (d *driver) pauseBefore(t *tracker, batch []*operation, losses int) time.Duration {
+// attempt to commit a batch that has already met so many conflicts.
+func (d *driver) pauseBefore(t *tracker, batch []*operation, conflicts int) time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if losses == 0 {
+	if conflicts == 0 {
 		if t.streak >= streakAlone || t.streak >= streakShared && len(t.latest.claims) > len(t.tokens) {
 			return min(t.writeTime*3/2, maxPause)
 		}
@@ -107,10 +107,10 @@ func (d *driver) pauseBefore(t *tracker, batch []*operation, losses int) time.Du
 	if slices.ContainsFunc(batch, func(op *operation) bool { return op.step != nil && t.tokens[op.step.Claim.ID] > 0 }) {
 		return 0
 	}
-	// The pause grows with each loss, as far as the number of rivals calls for.
+	// The pause grows with each conflict, as far as the number of rivals calls for.
 	owners := map[string]bool{}
 	for _, c := range t.latest.claims {
 		owners[c.Owner] = true
 	}
-	return rand.N(1 + min(t.writeTime*time.Duration(min(losses, len(owners)/2)), maxPause))
+	return rand.N(1 + min(t.writeTime*time.Duration(min(conflicts, len(owners)/2)), maxPause))
 }

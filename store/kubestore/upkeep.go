@@ -49,12 +49,15 @@ func (d *driver) sweepRegularly() {
 	}
 }
 
-// sweep removes the claims that dead clients left on names that nobody has used since.
+// sweep removes the claims that dead clients left on names that nobody has used
+// since, and the empty Leases that Baton created.
 func (d *driver) sweep(ctx context.Context) error {
 	asked := time.Now()
 	var abandoned []string
 	err := d.scan(ctx, "", func(name string, s *snapshot) bool {
-		if s.err == nil && s.Metadata.Annotations[queueKey] != "" && len(s.live(asked)) == 0 {
+		hasQueue := s.Metadata.Annotations[queueKey] != ""
+		unused := s.deletable() && !hasJob(s.Metadata.Annotations)
+		if s.err == nil && (hasQueue || unused) && len(s.live(asked)) == 0 {
 			abandoned = append(abandoned, name)
 		}
 		return true

@@ -3,6 +3,7 @@ package kubestore
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"time"
@@ -19,7 +20,7 @@ const (
 	allLeases = ""
 
 	// watchLifetime ends a watch now and then, in case it has fallen silent.
-	// A watch that was refused is asked for again after the same time.
+	// A watch that a proxy has refused is asked for again after the same time.
 	watchLifetime = 10 * time.Minute
 )
 
@@ -40,7 +41,11 @@ func (d *driver) startWatch(leaseName string) {
 func (d *driver) keepWatching(ctx context.Context, leaseName string) {
 	for refusedAt := (time.Time{}); ; {
 		if time.Since(refusedAt) > watchLifetime {
-			if err := d.watch(ctx, leaseName); seam.IsPermanent(err) {
+			switch err := d.watch(ctx, leaseName); {
+			case errors.Is(err, seam.ErrDenied):
+				d.wake(d.failWaiters(ctx, leaseName, err))
+				return
+			case seam.IsPermanent(err):
 				refusedAt = time.Now()
 				d.env.Log.Warn("baton: waiters will poll", "error", err)
 			}
@@ -58,6 +63,27 @@ func (d *driver) keepWatching(ctx context.Context, leaseName string) {
 		d.mu.Unlock()
 		d.wake(polls)
 	}
+}
+
+// failWaiters ends a watch that was denied. It returns the wake-ups that make the
+// watch's waiters poll, and so receive err.
+func (d *driver) failWaiters(ctx context.Context, leaseName string, err error) (polls []wakeUp) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if ctx.Err() != nil {
+		return nil // the watch has been ended already
+	}
+	for _, t := range d.trackers {
+		for id, token := range t.tokens {
+			if token == 0 && d.watchOf(t) == leaseName {
+				t.unwatched[id] = err
+				polls = append(polls, wakeUp{id: id})
+			}
+		}
+	}
+	d.watches[leaseName]()
+	delete(d.watches, leaseName)
+	return polls
 }
 
 // watchOf returns the key of the watch that serves a tracker. The caller holds the mutex.
@@ -79,7 +105,7 @@ func (d *driver) watch(ctx context.Context, leaseName string) error {
 		query.Set("fieldSelector", "metadata.name="+leaseName)
 	}
 	r := request{method: http.MethodGet, path: d.api.leasesPath(query), verb: "watch"}
-	if err := d.api.awaitTurn(ctx, r); err != nil {
+	if err := d.api.awaitRetryAfter(ctx, r); err != nil {
 		return err
 	}
 	resp, err := d.api.send(ctx, r)

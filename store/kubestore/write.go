@@ -56,16 +56,17 @@ func (d *driver) enqueue(name string, op *operation) {
 }
 
 // writePending works through the operations of a name until none is left. A
-// batch that loses a race is applied again, with those that have come since.
+// batch whose write conflicts with another client's is applied again, together
+// with the operations that have come since.
 func (d *driver) writePending(t *tracker) {
 	var batch []*operation
-	for losses := 0; len(batch) > 0 || d.morePending(t); {
-		sleep(d.ctx, d.pauseBefore(t, batch, losses))
+	for conflicts := 0; len(batch) > 0 || d.morePending(t); {
+		sleep(d.ctx, d.pauseBefore(t, batch, conflicts))
 		release := d.takeSlot(t, batch)
 		batch = d.takePending(t, batch)
 		start := time.Now()
-		err := d.commit(t, batch, losses > 0)
-		if errors.Is(err, errConflict) && losses == 0 {
+		err := d.commit(t, batch, conflicts > 0)
+		if errors.Is(err, errConflict) && conflicts == 0 {
 			// That was most likely an old snapshot rather than a race.
 			start = time.Now()
 			err = d.commit(t, batch, true)
@@ -73,11 +74,11 @@ func (d *driver) writePending(t *tracker) {
 		release()
 		d.noteWrite(t, start, err)
 		if errors.Is(err, errConflict) {
-			batch, losses = dropOverdue(batch, err), losses+1
+			batch, conflicts = dropOverdue(batch, err), conflicts+1
 			continue
 		}
 		d.finish(t, batch, err)
-		batch, losses = nil, 0
+		batch, conflicts = nil, 0
 	}
 }
 
@@ -148,7 +149,10 @@ func (d *driver) commit(t *tracker, batch []*operation, readFirst bool) (err err
 	d.mu.Unlock()
 	if !readFirst && base.err == nil {
 		if next := apply(base, tokens, batch); next.changed() {
-			return d.store(ctx, t, next, batch)
+			// A client that may not create the Lease may still find that it exists.
+			if err := d.store(ctx, t, next, batch); base.exists() || !errors.Is(err, seam.ErrDenied) {
+				return err
+			}
 		}
 	}
 	if base, err = d.get(ctx, t.name); err != nil {
@@ -178,11 +182,12 @@ func apply(base *snapshot, tokens map[string]int64, batch []*operation) *draft {
 	for _, op := range batch {
 		switch {
 		case renews && op.is(seam.Poll):
-			op.result = next.step(seam.Renew, op.step.Claim)
+			op.result = next.step(seam.Renew, op.step.Claim) // see takePending
 		case op.step != nil:
 			op.result = next.step(op.step.Op, op.step.Claim)
 		}
-		if op.watch = false; op.result.State == seam.Waiting {
+		op.watch = false
+		if op.result.State == seam.Waiting {
 			op.result.Poll, op.watch = next.pollAfter(op.step.Claim.ID)
 		}
 	}
@@ -193,6 +198,11 @@ func apply(base *snapshot, tokens map[string]int64, batch []*operation) *draft {
 func (d *driver) store(ctx context.Context, t *tracker, next *draft, batch []*operation) error {
 	d.mu.Lock()
 	before := t.latest
+	for id := range t.tokens {
+		if next.stored[id] == nil {
+			t.tokens[id] = 0 // should this write add the claim again, its old token is void
+		}
+	}
 	d.mu.Unlock()
 	written, err := d.write(ctx, t.name, next)
 	if errors.Is(err, errNoLease) {
@@ -214,27 +224,32 @@ func (d *driver) store(ctx context.Context, t *tracker, next *draft, batch []*op
 // write creates, updates or deletes the Lease, and returns it as it then is.
 func (d *driver) write(ctx context.Context, name string, next *draft) (*snapshot, error) {
 	meta := &next.base.Metadata
-	if !next.empty() || meta.Labels[createdByLabel] != manager || len(meta.Finalizers) > 0 || d.deleteDenied.Load() {
-		return d.put(ctx, name, next)
+	switch {
+	case !next.base.exists() && !d.mayDelete.Load():
+		// Create no Lease that could not be deleted. No Lease has this uid, so the
+		// request only tests the permission.
+		err := d.api.deleteLease(ctx, meta.Name, "none", "1")
+		if err != nil && !errors.Is(err, errNoLease) && !errors.Is(err, errConflict) {
+			return nil, err
+		}
+		d.mayDelete.Store(true)
+	case next.disposable():
+		err := d.api.deleteLease(ctx, meta.Name, meta.UID, meta.ResourceVersion)
+		if !errors.Is(err, seam.ErrDenied) {
+			return absent(meta.Name), err
+		}
+		// The permission has been taken away. Emptying the Lease frees the name just as well.
+		d.mayDelete.Store(false)
+		d.env.Log.Warn("baton: an empty Lease is left behind", "error", err)
 	}
-	options := map[string]any{"preconditions": map[string]string{"uid": meta.UID, "resourceVersion": meta.ResourceVersion}}
-	_, deleteErr := d.api.call(ctx, request{method: http.MethodDelete, path: d.api.leasePath(meta.Name), verb: "delete", body: []byte(encode(options))})
-	if !errors.Is(deleteErr, seam.ErrDenied) {
-		return absent(meta.Name), deleteErr
-	}
-	// Emptying the Lease frees the name just as well.
-	written, err := d.put(ctx, name, next)
-	if err == nil && !d.deleteDenied.Swap(true) {
-		d.env.Log.Warn("baton: empty Leases will be left behind", "error", deleteErr)
-	}
-	return written, err
+	return d.put(ctx, name, next)
 }
 
 // put creates or updates the Lease. Unlike a POST, a PUT works under a Role that
 // allows only some Leases by name.
 func (d *driver) put(ctx context.Context, name string, next *draft) (*snapshot, error) {
 	r := request{method: http.MethodPut, path: d.api.leasePath(next.base.Metadata.Name) + "?fieldManager=" + manager, verb: "update"}
-	if next.base.raw == nil {
+	if !next.base.exists() {
 		r.verb = "create"
 	}
 	var err error
@@ -250,22 +265,23 @@ func (d *driver) put(ctx context.Context, name string, next *draft) (*snapshot, 
 
 // finish gives the operations their outcome, and wakes the claims that the batch granted.
 func (d *driver) finish(t *tracker, batch []*operation, err error) {
+	if err != nil && d.ctx.Err() != nil {
+		err = seam.ErrDriverClosed
+	}
+	errs := slices.Repeat([]error{err}, len(batch))
 	d.mu.Lock()
-	for _, op := range batch {
+	for i, op := range batch {
 		if op.step != nil && err == nil {
-			t.note(op.step, op.result)
+			errs[i] = t.note(op.step, op.result)
 		}
-		if op.watch && err == nil {
+		if op.watch && errs[i] == nil {
 			d.startWatch(t.leaseName)
 		}
 	}
 	wakeUps := t.news()
 	d.mu.Unlock()
-	if err != nil && d.ctx.Err() != nil {
-		err = seam.ErrDriverClosed
-	}
-	for _, op := range batch {
-		op.done(err)
+	for i, op := range batch {
+		op.done(errs[i])
 	}
 	d.wake(wakeUps)
 }
