@@ -23,7 +23,7 @@ const callTimeout = 15 * time.Second
 type driver struct {
 	env         seam.Env
 	api         *api
-	prefix      prefix
+	prefix      leasePrefix
 	connections io.Closer // nil if the HTTP client is borrowed
 
 	ctx        context.Context // ends with Close
@@ -38,7 +38,7 @@ type driver struct {
 	sweeping bool
 }
 
-func newDriver(env seam.Env, api *api, prefix prefix) *driver {
+func newDriver(env seam.Env, api *api, prefix leasePrefix) *driver {
 	d := &driver{
 		env: env, api: api, prefix: prefix, lanes: newLanes(),
 		trackers: map[string]*tracker{}, watches: map[string]context.CancelFunc{},

@@ -21,14 +21,14 @@ import (
 type Option func(*config)
 
 type config struct {
-	prefix prefix
+	prefix leasePrefix
 }
 
 // WithPrefix sets what the name of every Lease starts with. The default is
 // "baton-". With an empty prefix, a name that is a valid Lease name is used as
 // it is, and so is shared with client-go's leader election.
-func WithPrefix(start string) Option {
-	return func(c *config) { c.prefix = prefix(start) }
+func WithPrefix(prefix string) Option {
+	return func(c *config) { c.prefix = leasePrefix(prefix) }
 }
 
 // New returns a store in a namespace of the API server at a URL such as

@@ -22,11 +22,11 @@ var (
 	unreadable       = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// prefix is what the names of a store's Leases start with. It maps the names
+// leasePrefix is what the names of a store's Leases start with. It maps the names
 // of locks to the names of Leases, and back.
-type prefix string
+type leasePrefix string
 
-func (p prefix) check() error {
+func (p leasePrefix) check() error {
 	if len(p) > maxPrefix || !leasePattern.MatchString(string(p)+"x") {
 		return seam.Invalidf("%.40q cannot start the name of a Lease; use up to %d of a-z, 0-9, - and ., "+
 			"and begin with a letter or a digit", p, maxPrefix)
@@ -37,7 +37,7 @@ func (p prefix) check() error {
 // leaseName returns the prefix and the name, if Kubernetes accepts that.
 // Otherwise it returns the prefix, what can be kept of the name, and its hash.
 // A name that only looks hashed is hashed too, so no two names share a Lease.
-func (p prefix) leaseName(name string) string {
+func (p leasePrefix) leaseName(name string) string {
 	plain := string(p) + name
 	if len(plain) <= maxLeaseName && leasePattern.MatchString(plain) && !hashedPattern.MatchString(plain) {
 		return plain
@@ -51,7 +51,7 @@ func (p prefix) leaseName(name string) string {
 }
 
 // lockName returns the name that a Lease stands for, if it is one of this store's.
-func (p prefix) lockName(meta *metadata) (name string, ok bool) {
+func (p leasePrefix) lockName(meta *metadata) (name string, ok bool) {
 	name = strings.TrimPrefix(meta.Name, string(p))
 	if hashedPattern.MatchString(meta.Name) {
 		name = meta.Annotations[nameKey]

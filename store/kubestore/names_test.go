@@ -15,7 +15,7 @@ func FuzzEachNameHasAValidLeaseOfItsOwn(f *testing.F) {
 		if seam.CheckName(name) != nil {
 			return
 		}
-		for _, p := range []prefix{"", "baton-", "a.", prefix(strings.Repeat("p", maxPrefix))} {
+		for _, p := range []leasePrefix{"", "baton-", "a.", leasePrefix(strings.Repeat("p", maxPrefix))} {
 			meta := metadata{Name: p.leaseName(name), Annotations: map[string]string{nameKey: name}}
 			if len(meta.Name) > maxLeaseName || !leasePattern.MatchString(meta.Name) {
 				t.Errorf("%q has the Lease %q", name, meta.Name)
