@@ -15,7 +15,7 @@ import (
 // The suite runs as the service account of deploy/role.yaml, which shows that the Role is enough.
 func TestConformance(t *testing.T) {
 	server(t)
-	backend := conformance.Backend{TTL: time.Second, ReportsExpiry: true, ShortensWaits: true}
+	backend := conformance.Backend{TTL: time.Second, ReportsExpiry: true, ShortensWaits: true, Slow: true}
 	backend.NewSite = func(t *testing.T) conformance.Site {
 		s := newSite(t)
 		s.useRole(nil)
