@@ -73,7 +73,7 @@ func TestScriptsNeedOnlyRedis6(t *testing.T) {
 	server.Do("echo", "the end")
 
 	const arg = ` "(?:[^"\\]|\\.)*"`
-	inRedis6 := regexp.MustCompile(`lua\] (?:"(?:TIME|GET|GETRANGE|SETRANGE|DEL|EXISTS|PTTL|HGET|HSET|HLEN|HKEYS|PUBLISH|` +
+	inRedis6 := regexp.MustCompile(`lua\] (?:"(?:TIME|GET|GETSET|GETRANGE|SETRANGE|DEL|EXISTS|PTTL|HGET|HSET|HLEN|HKEYS|PUBLISH|` +
 		`ZREM|ZRANGEBYLEX|ZREVRANGEBYLEX|ZLEXCOUNT|PUBSUB" "NUMSUB)"(?:` + arg + `)*|"ZADD"` + arg + `(?: "0"` + arg + `)+|` +
 		`"PEXPIRE(?:AT)?"` + arg + arg + `|"SET"` + arg + arg + `(?: "NX"| "KEEPTTL"| "PX"` + arg + `)*)\r\n`)
 	for line := ""; !strings.Contains(line, "the end"); {
@@ -190,7 +190,7 @@ func TestEvictReturnsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	p.Link.Intercept(func(request []byte) faultproxy.Action {
-		if bytes.Contains(request, []byte("leave")) {
+		if bytes.Contains(request, []byte(id)) { // only the removal names the claim
 			cancel()
 		}
 		return faultproxy.Pass

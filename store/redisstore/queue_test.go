@@ -208,8 +208,9 @@ func TestLostReplyToAReleaseIsNoLoss(t *testing.T) {
 	t.Parallel()
 	server := testserver.StartRedis(t)
 	p := rt.Open(t, server.URL)
+	rt.OK(t, p.Hold("job").Release(t.Context())) // so that the server has the script
 	lease := p.Hold("job")
-	dropped := p.Link.DropReply(1, "leave")
+	dropped := p.Link.DropReply(1, p.Claims("job")[0].ID)
 	rt.OK(t, lease.Release(t.Context()))
 	rt.Await(t, "the reply is dropped", dropped)
 	rt.Clean(t, server)

@@ -80,11 +80,12 @@ func (a *attempt) vote(waits bool, failures int, done func(outcome)) {
 	d.tokens.propose(func(token int64) {
 		a.proposed = token
 		ballot := a.withToken(token)
-		for i, n := range d.nodes {
-			n.submitChange(op, ballot, deadline, func(result seam.Result, err error) {
-				a.voted(i, result)
-				r.record(i, result, err)
-			})
+		record := func(i int, result seam.Result, err error) {
+			a.voted(i, result)
+			r.record(i, result, err)
+		}
+		for _, n := range d.nodes {
+			n.submitChange(op, ballot, deadline, record)
 		}
 	})
 	r.start(deadline)
@@ -232,7 +233,7 @@ func (a *attempt) repairNodes() {
 			continue
 		}
 		c, deadline := a.withToken(a.token), time.Now().Add(a.timeout)
-		n.submitChange(redisnode.Vote, c, deadline, func(result seam.Result, _ error) { a.voted(i, result) })
+		n.submitChange(redisnode.Vote, c, deadline, func(i int, result seam.Result, _ error) { a.voted(i, result) })
 		n.Submit(&seam.Step{Op: redisnode.Adopt, Claim: c, Deadline: deadline, Done: func(seam.Result, error) {}})
 	}
 }

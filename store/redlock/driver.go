@@ -42,18 +42,20 @@ const silentWait = 200 * time.Millisecond
 
 type node struct {
 	*redisnode.Node
+	index        int          // in the driver's nodes
 	label        string       // for messages
 	answering    atomic.Bool  // whether its latest call succeeded
 	changes      atomic.Int32 // votes and Leaves that are under way
 	leaveRetries atomic.Int32 // Leaves that wait to be repeated
 }
 
-// submitChange submits a vote or a Leave, which Close then waits for.
-func (n *node) submitChange(op seam.Op, claim *seam.Claim, deadline time.Time, done func(seam.Result, error)) {
+// submitChange submits a vote or a Leave, which Close then waits for. It passes
+// done the node's index, so that one function can serve a whole round.
+func (n *node) submitChange(op seam.Op, claim *seam.Claim, deadline time.Time, done func(int, seam.Result, error)) {
 	n.changes.Add(1)
 	n.Submit(&seam.Step{Op: op, Claim: claim, Deadline: deadline, Done: func(result seam.Result, err error) {
 		n.answering.Store(err == nil)
-		done(result, err)
+		done(n.index, result, err)
 		n.changes.Add(-1)
 	}})
 }
@@ -95,7 +97,7 @@ func open(env seam.Env, clients []redis.UniversalClient, cfg config) (seam.Drive
 		if err != nil {
 			return nil, err
 		}
-		d.nodes = append(d.nodes, &node{Node: n, label: fmt.Sprintf("node %d (%s)", i+1, redisnode.Address(client))})
+		d.nodes = append(d.nodes, &node{Node: n, index: i, label: fmt.Sprintf("node %d (%s)", i+1, redisnode.Address(client))})
 	}
 	if err := d.checkListedOnce(clients); err != nil {
 		return nil, err

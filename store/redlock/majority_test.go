@@ -96,10 +96,12 @@ func TestFailedAttemptIsUndoneOnEveryNode(t *testing.T) {
 	t.Parallel()
 	nodes := testserver.StartRedlock(t, 5)
 	p := rt.Open(t, nodes.URL+unguarded+"&node_timeout=500ms", baton.WithTTL(time.Hour))
-	rt.OK(t, p.Try("warm"))
-	block("job", nodes.Servers[:3]...)
 	slow := nodes.Servers[4]
-	await.True(t, "the slow node is idle", func() bool { return rt.Calls(t, slow, "del") > 0 })
+	// After a refusal the slow node is sent the general script, which applies even a late vote.
+	free := block("taken", nodes.Servers[2:]...)
+	rt.Is(t, p.Try("taken"), baton.ErrBusy)
+	free()
+	block("job", nodes.Servers[:3]...)
 	writes := rt.Calls(t, slow, "set")
 	slow.Pause()
 	// Each call to the paused node needs a new connection, which starts with HELLO.

@@ -2,6 +2,7 @@ package redisnode
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -48,27 +49,44 @@ func (a *arguments) writeBody(c *seam.Claim) {
 func (n *Node) stepsCall(ctx context.Context, steps []*seam.Step) *call {
 	first := steps[0].Claim
 	a := arguments{list: make([]any, 0, 5+len(n.header)+7*len(steps)), texts: make([]string, 0, 4*len(steps))}
-	a.buffer.Grow(len(steps) * (2*len(n.layout.prefix) + 2*len(first.Name) + len(first.Owner) + 40))
+	a.buffer.Grow(len(steps) * n.textSize(first))
 	a.list = append(a.list, "evalsha", n.scripts.steps.hash, 2+2*len(steps))
 	a.list = append(a.list, n.sharedKey(tokenKind, first.Name), n.sharedKey(vacantKind, first.Name))
 	for _, step := range steps {
-		a.buffer.WriteString(n.layout.prefix)
-		a.buffer.WriteString(step.Claim.Name)
-		a.endText()
-		n.layout.writeKey(&a.buffer, slotOf(a.texts[len(a.texts)-1]), n.layout.queueKind, step.Claim.Name)
-		a.endText()
+		n.addLockKey(&a, step.Claim.Name)
+		n.addQueueKey(&a, step.Claim.Name)
 	}
 	a.list = append(a.list, n.header...)
-	// A repeated Leave would find its own work, and report the claim as lost.
-	// Redlock repeats nothing: the other nodes make up for this one.
-	once := n.cfg.Mode == RedlockNode
 	for _, step := range steps {
 		n.addStep(&a, step)
-		once = once || step.Op == seam.Leave
 	}
 	c := n.scripts.steps.callWith(ctx, a.list)
-	c.once = once
+	c.once = slices.ContainsFunc(steps, n.sendsOnce)
 	return c
+}
+
+// sendsOnce reports whether go-redis must not repeat a step. A repeated Leave
+// would find its own work, and report the claim as lost. Redlock repeats nothing:
+// the other nodes make up for this one.
+func (n *Node) sendsOnce(step *seam.Step) bool {
+	return step.Op == seam.Leave || n.cfg.Mode == RedlockNode
+}
+
+// textSize estimates how many bytes of text a step of the claim has.
+func (n *Node) textSize(c *seam.Claim) int {
+	return 2*len(n.layout.prefix) + 2*len(c.Name) + len(c.Owner) + 40
+}
+
+func (n *Node) addLockKey(a *arguments, name string) {
+	a.buffer.WriteString(n.layout.prefix)
+	a.buffer.WriteString(name)
+	a.endText()
+}
+
+// addQueueKey needs the name's lock key to be the latest text.
+func (n *Node) addQueueKey(a *arguments, name string) {
+	n.layout.writeKey(&a.buffer, slotOf(a.texts[len(a.texts)-1]), n.layout.queueKind, name)
+	a.endText()
 }
 
 func (n *Node) addStep(a *arguments, step *seam.Step) {

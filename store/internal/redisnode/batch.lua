@@ -1,6 +1,6 @@
 -- What the steps of one call share: the clock, the tokens and the restart guard.
 --
--- The script is lone.lua, this file, queue.lua and steps.lua, in that order.
+-- The script is this file, queue.lua and steps.lua, in that order.
 -- script.go puts constants before them: REDLOCK on a node of a Redlock, REDISSON
 -- for Redisson's layout, CLUSTER, MAX_WAITERS and MAX_WAIT_TTL. The script has no
 -- "#!lua" header, with which a full server would refuse releases too.

@@ -71,6 +71,8 @@ type Node struct {
 	wake    *wakeListener
 	warn    sync.Once // of eviction
 
+	lonePause atomic.Int32 // how many more steps skip the small scripts; see lone.go
+
 	// entry takes the steps of a plain server. On Cluster it takes those whose
 	// server is not known, and passes them on to the shards.
 	entry  *batch.Queue
@@ -93,7 +95,6 @@ func New(cfg Config) (*Node, error) {
 		shards: map[*redis.Client]*batch.Queue{}, releases: map[redis.UniversalClient]*releaseListener{},
 	}
 	n.cluster, _ = cfg.Client.(cluster)
-	n.scripts = n.newScripts()
 
 	id := rand.Text()
 	channel := n.layout.channelStem() + id
@@ -104,6 +105,7 @@ func New(cfg Config) (*Node, error) {
 	if cfg.Guard != ClaimTTL {
 		guard = (cfg.Guard + time.Millisecond - 1).Milliseconds()
 	}
+	n.scripts = n.newScripts(guard)
 	n.header = []any{n.layout.channelStem(), id, guard}
 	n.wake = newWakeListener(n, channel)
 	if n.cluster != nil {

@@ -13,8 +13,10 @@ import (
 )
 
 var (
-	//go:embed lone.lua
-	loneLua string
+	//go:embed lonejoin.lua
+	loneJoinLua string
+	//go:embed loneleave.lua
+	loneLeaveLua string
 	//go:embed batch.lua
 	batchLua string
 	//go:embed queue.lua
@@ -32,21 +34,23 @@ var (
 	//go:embed writeruns.lua
 	writeRunsLua string
 
+	loneLeaveScript = newScript(loneLeaveLua)
 	forgetScript    = newScript(forgetLua)
 	readJobsScript  = newScript(readJobsLua)
 	writeRunsScript = newScript(writeRunsLua)
 )
 
 // scripts are those that differ between kinds of node.
-type scripts struct{ steps, read, mark *script }
+type scripts struct{ steps, loneJoin, read, mark *script }
 
-func (n *Node) newScripts() scripts {
+func (n *Node) newScripts(guardMillis int64) scripts {
 	constants := fmt.Sprintf("local REDLOCK, REDISSON, CLUSTER, MAX_WAITERS, MAX_WAIT_TTL = %t, %t, %t, %d, %d\n",
 		n.cfg.Mode == RedlockNode, n.cfg.Mode == Redisson, n.cluster != nil, MaxWaiters, seam.MaxWaitTTL.Milliseconds())
 	return scripts{
-		steps: newScript(constants + loneLua + batchLua + queueLua + stepsLua),
-		read:  newScript(constants + readLua),
-		mark:  newScript(constants + markLua),
+		steps:    newScript(constants + batchLua + queueLua + stepsLua),
+		loneJoin: newScript(fmt.Sprintf("local REDLOCK, GUARD = %t, %d\n", n.cfg.Mode == RedlockNode, guardMillis) + loneJoinLua),
+		read:     newScript(constants + readLua),
+		mark:     newScript(constants + markLua),
 	}
 }
 

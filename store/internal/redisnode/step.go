@@ -36,6 +36,12 @@ const pollWithoutChannels = 50 * time.Millisecond
 
 // send makes one round trip for the steps, and reports whether it was answered.
 func (n *Node) send(ctx context.Context, server redis.UniversalClient, steps []*seam.Step) (answered bool) {
+	if len(steps) == 1 && n.suitsLoneScript(steps[0]) {
+		var ended bool
+		if ended, answered = n.sendLone(ctx, server, steps); ended {
+			return answered
+		}
+	}
 	groups, calls := [][]*seam.Step{steps}, make([]*call, 0, 1)
 	if n.cluster != nil {
 		groups = bySlot(n, steps, func(s *seam.Step) string { return s.Claim.Name })
@@ -60,7 +66,7 @@ func (n *Node) finishCall(ctx context.Context, server redis.UniversalClient, c *
 	reply, err := c.Result()
 	answers, isList := reply.([]any)
 	if !isList {
-		answers = []any{reply} // from lone.lua
+		answers = []any{reply} // from a small script
 	}
 	if err == nil && len(answers) != len(steps) {
 		err = errBadReply
@@ -103,6 +109,9 @@ func (n *Node) finish(server redis.UniversalClient, step *seam.Step, answer any,
 	}
 	if result.State == seam.Held {
 		n.noteGranted(claim)
+	}
+	if result.State == seam.Waiting || result.State == seam.Busy {
+		n.lonePause.Store(lonePause)
 	}
 	if result.State == seam.Waiting || result.State == seam.Busy && step.Op == Bid {
 		n.wake.start()
