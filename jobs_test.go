@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -24,10 +25,8 @@ func (w *world) job(p *process) baton.Job {
 
 func drop(ops ...seam.Op) func(seam.Op, *seam.Claim) faultdriver.Action {
 	return func(op seam.Op, _ *seam.Claim) faultdriver.Action {
-		for _, dropped := range ops {
-			if op == dropped {
-				return faultdriver.DropRequest
-			}
+		if slices.Contains(ops, op) {
+			return faultdriver.DropRequest
 		}
 		return faultdriver.Pass
 	}

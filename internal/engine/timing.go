@@ -29,15 +29,16 @@ const (
 	HandleOutageLimit = 15 * time.Second
 
 	// When a caller stops waiting, a call that has been out for hungAfter counts as
-	// a failure of the store. If the store has told that caller nothing yet, the
-	// limit is FirstCallHungAfter.
-	hungAfter          = 500 * time.Millisecond
+	// a failure of the store.
+	hungAfter = 500 * time.Millisecond
+
+	// FirstCallHungAfter replaces hungAfter if the store has told that caller nothing yet.
 	FirstCallHungAfter = 25 * time.Millisecond
 
-	// A release waits for the store for as long as its claim could block others,
-	// within these bounds. After that it goes on in the background.
-	minReleaseWait = 500 * time.Millisecond
+	// MaxReleaseWait and minReleaseWait bound a release's wait for the store, which
+	// is as long as its claim could block others. After that it goes on in the background.
 	MaxReleaseWait = 5 * time.Second
+	minReleaseWait = 500 * time.Millisecond
 
 	// clockJump is the least difference between the wall and monotonic clocks that
 	// is taken for a suspend or a step of the clock, rather than for drift.
