@@ -71,7 +71,9 @@ func TestWaiterThatWasPassedOverKeepsItsPlace(t *testing.T) {
 	held := other.Hold("job")
 	cutWins := cut.Queue(cut.Mutex("job"))
 	await.True(t, "the server has seen the waiter subscribed", func() bool {
-		return strings.Contains(server.Client.ZRange(t.Context(), queueKey(t, server, "job"), 0, 0).Val()[0], " 0 0")
+		// The sixth field of a waiter's record then has a leading zero; see queue.lua.
+		record := server.Client.ZRange(t.Context(), queueKey(t, server, "job"), 0, 0).Val()[0]
+		return strings.HasPrefix(strings.Fields(record)[5], "0")
 	})
 	secondWins := other.Queue(other.Mutex("job"))
 

@@ -39,7 +39,7 @@ var defects = map[string]defect{
 	"release-ignores-owner": {submit: releaseAnyone, check: "ReleaseOfAnEvictedLeaseIsLostAndFreesNothing"},
 	"renewal-revives":       {submit: renewByJoining, check: "RenewalRevivesNothing"},
 	"token-repeats": {
-		token: func(token int64) int64 { return token/8*8 + 1 },
+		token: func(token int64) int64 { return token>>20<<20 + 1 }, // tokens that follow a clock repeat for a second
 		check: "TokensRiseAfterTheNameLayIdle", property: history.RisingTokens,
 	},
 	"ttl-too-long":         {submit: overstateTTL, check: "CutOffHolderIsToldFirst", property: history.ToldFirst},

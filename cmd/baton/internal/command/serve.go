@@ -59,7 +59,7 @@ On TERM or Ctrl-C it takes no new claims, and lets holders finish for up to
 	flags.StringVar(&f.tokenFile, "token-file", "", "a `FILE` with the token that callers must send; needed beyond loopback")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
-	flags.DurationVar(&f.drain, "drain", 25*time.Second, "how long holders may go on after TERM")
+	flags.DurationVar(&f.drain, "drain", 25*time.Second, "let holders go on for up to `DUR` after TERM")
 	flags.IntVar(&f.maxClaims, "max-claims", gateway.DefaultMaxClaims, "refuse a claim while `N` others wait or hold")
 	return cmd
 }
