@@ -90,7 +90,7 @@ func TestServeOnEveryStore(t *testing.T) {
 	for name, start := range stores {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, start(t))
-			g := s.serve("--drain 100ms")
+			g := s.serve("--drain 0.1")
 			holder := g.claim("held", s.name, "")
 			g.claim("busy", s.name, `, "try": true`)
 			reader := g.claim("waiting", s.name, `, "mode": "shared"`)

@@ -24,12 +24,12 @@ import (
 // serveFlags are the flags of baton serve.
 type serveFlags struct {
 	listen, tokenFile, certFile, keyFile string
-	drain                                time.Duration
+	drain                                durationFlag
 	maxClaims                            int
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	var f serveFlags
+	f := serveFlags{drain: durationFlag{value: 25 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Take locks over HTTP for programs in other languages",
@@ -59,7 +59,7 @@ On TERM or Ctrl-C it takes no new claims, and lets holders finish for up to
 	flags.StringVar(&f.tokenFile, "token-file", "", "a `FILE` with the token that callers must send; needed beyond loopback")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `FILE` with the key of --tls-cert")
-	flags.DurationVar(&f.drain, "drain", 25*time.Second, "let holders go on for up to `DUR` after TERM")
+	flags.Var(&f.drain, "drain", "how long holders may go on after TERM")
 	flags.IntVar(&f.maxClaims, "max-claims", gateway.DefaultMaxClaims, "refuse a claim while `N` others wait or hold")
 	return cmd
 }
@@ -94,10 +94,8 @@ func (a *app) serve(ctx context.Context, listener net.Listener, config gateway.C
 // config checks the flags and reads their files. A flag that is given with an
 // empty value is an error, so that a script's unset variable turns off no protection.
 func (f *serveFlags) config(given func(flag string) bool) (config gateway.Config, err error) {
-	config = gateway.Config{Drain: f.drain, MaxClaims: f.maxClaims}
+	config = gateway.Config{Drain: f.drain.value, MaxClaims: f.maxClaims}
 	switch {
-	case f.drain < 0:
-		return config, usagef("--drain is %v; it must be 0 or more", f.drain)
 	case f.maxClaims < 1 || f.maxClaims > math.MaxInt32:
 		return config, usagef("--max-claims is %d; it must be from 1 to %d", f.maxClaims, math.MaxInt32)
 	case given("tls-cert") != given("tls-key"):
