@@ -23,7 +23,7 @@ type acquisition struct {
 	ctx   context.Context
 	start time.Time
 	news  signal
-	lease Lease // what it becomes
+	lease *Lease // what it becomes; apart, so that a held lease does not keep the rest alive
 
 	// onWait, if set, is called when the caller first has to wait. An error on the
 	// channel that it returns ends the wait.
@@ -37,13 +37,16 @@ type acquisition struct {
 	reason    string
 }
 
-// spareAcquisitions holds failed acquisitions for reuse. In a crowd nearly all fail,
-// and collecting them as garbage would take much of the process's time.
+// spareAcquisitions holds finished acquisitions for reuse. A crowd makes so many that
+// collecting them as garbage would take much of the process's time.
 var spareAcquisitions = sync.Pool{New: func() any { return new(acquisition) }}
 
 func (l *Lock) newAcquisition(ctx context.Context, wait time.Duration) *acquisition {
 	a := spareAcquisitions.Get().(*acquisition)
 	a.lock, a.ctx, a.start = l, ctx, time.Now()
+	if a.lease == nil {
+		a.lease = new(Lease)
+	}
 	a.lease.lock, a.lease.values = l, ctx
 	a.Request = engine.Request{
 		Names: l.names, Mode: l.mode, Owner: l.owner, TTL: l.ttl,
@@ -53,12 +56,15 @@ func (l *Lock) newAcquisition(ctx context.Context, wait time.Duration) *acquisit
 	return a
 }
 
-// recycleIfFailed takes the result of run for an acquisition that nothing else refers to.
-func (a *acquisition) recycleIfFailed(lease *Lease, err error) (*Lease, error) {
+// recycle takes the result of run for an acquisition that nothing else refers to.
+func (a *acquisition) recycle(lease *Lease, err error) (*Lease, error) {
+	var unused *Lease
 	if err != nil {
-		*a = acquisition{}
-		spareAcquisitions.Put(a)
+		unused = a.lease
+		*unused = Lease{}
 	}
+	*a = acquisition{lease: unused}
+	spareAcquisitions.Put(a)
 	return lease, err
 }
 
@@ -118,12 +124,12 @@ func (a *acquisition) acquire() (*Lease, error) {
 	for stop := error(nil); ; now = c.lock() {
 		// A lease that is ready is taken even by a caller that wants to stop. In a
 		// crowd, every grant goes to the caller that is closest to its deadline.
-		taken, err := a.Take(now, &a.lease.state, (*leaseEvents)(&a.lease))
+		taken, err := a.Take(now, &a.lease.state, (*leaseEvents)(a.lease))
 		switch {
 		case taken:
 			a.lease.since = now.Steady
 			c.unlock()
-			return &a.lease, nil
+			return a.lease, nil
 		case err != nil || stop != nil:
 			return nil, a.explain(stop, a.giveUp(now))
 		}

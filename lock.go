@@ -99,7 +99,7 @@ func (c *Client) newLock(kind optionScope, names []string, opts []Option) *Lock 
 // behind them in the process, in order.
 func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 	a := l.newAcquisition(ctx, l.wait)
-	return a.recycleIfFailed(a.run())
+	return a.recycle(a.run())
 }
 
 // TryAcquire returns a lease, or [ErrBusy] rather than wait. It never passes
@@ -108,7 +108,7 @@ func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 // reached the store.
 func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) {
 	a := l.newAcquisition(ctx, 0)
-	return a.recycleIfFailed(a.run())
+	return a.recycle(a.run())
 }
 
 // Do acquires the lock, calls fn, and releases when fn returns or panics. The
@@ -119,7 +119,7 @@ func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) {
 // that failure, because the caller might take it as a reason to repeat the work.
 func (l *Lock) Do(ctx context.Context, fn Func) error {
 	a := l.newAcquisition(ctx, l.wait)
-	lease, err := a.recycleIfFailed(a.runFor(fn))
+	lease, err := a.recycle(a.runFor(fn))
 	if err != nil {
 		return err
 	}

@@ -74,6 +74,6 @@ func (a *acquisition) reenter() (*Lease, error) {
 		return nil, seam.Invalidf("a shared lease cannot be re-entered as exclusive; release it first")
 	}
 	a.lease.since = now.Steady
-	outer.state.Reenter(now, i, &a.lease.state, &a.Request, (*leaseEvents)(&a.lease))
-	return &a.lease, nil
+	outer.state.Reenter(now, i, &a.lease.state, &a.Request, (*leaseEvents)(a.lease))
+	return a.lease, nil
 }

@@ -80,7 +80,8 @@ func (e *Engine) Start(now Time, a *Acquisition, caller Caller) {
 }
 
 // Take makes l the lease if every name has been granted, and reports whether it
-// did. It returns an error if the acquisition has failed.
+// did. It returns an error if the acquisition has failed. The lease keeps no
+// reference to the acquisition.
 func (a *Acquisition) Take(now Time, l *Lease, holder Holder) (bool, error) {
 	if !a.over && a.allGranted() {
 		a.advance(now) // a claim may have lapsed since the caller was told

@@ -26,7 +26,8 @@ type Holder interface {
 // claims are trusted. Leases that re-enter one another share a claim. A Lease
 // must not be copied once it has started.
 type Lease struct {
-	claims      []*claim // one for each name
+	claims      []*claim  // one for each name
+	oneClaim    [1]*claim // backs claims in the usual case, to save an allocation
 	holder      Holder
 	holdUntil   Time // when Request.MaxHold ends; zero if there is no such limit
 	keepOnClose bool
@@ -40,7 +41,8 @@ type Lease struct {
 func (l *Lease) engine() *Engine { return l.claims[0].engine }
 
 func (l *Lease) start(now Time, claims []*claim, r *Request, holder Holder) {
-	l.claims, l.holder, l.keepOnClose = claims, holder, r.KeepOnClose
+	l.claims = append(l.oneClaim[:0], claims...)
+	l.holder, l.keepOnClose = holder, r.KeepOnClose
 	if r.MaxHold > 0 {
 		l.holdUntil = now.add(min(r.MaxHold, longest))
 	}
