@@ -70,7 +70,8 @@ func zooKeeperNodes(z *testserver.ZooKeeper) ([]string, error) {
 }
 
 func startEtcd(t testserver.T) deployment {
-	e := testserver.StartEtcd(t, testserver.EtcdOptions{Members: 3})
+	// Without compaction, a member takes ever longer to read its revisions when it restarts.
+	e := testserver.StartEtcd(t, testserver.EtcdOptions{Members: 3, Args: []string{"--auto-compaction-retention=10s"}})
 	admin := e.Client(t, nil)
 	d := deployment{url: e.URL(""), lag: electionLag, residue: func() ([]string, error) { return etcdKeys(admin) }}
 	for _, m := range e.Members {
