@@ -2,10 +2,12 @@ package baton
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
 
+	"github.com/baton/baton/internal/engine"
 	"github.com/baton/baton/internal/runlog"
 	"github.com/baton/baton/internal/seam"
 )
@@ -77,11 +79,17 @@ func (j Job) StateAfter(late time.Duration) JobState {
 // Job returns the job of a name. Its State is empty if the store has neither a
 // mark nor a run for the name.
 func (c *Client) Job(ctx context.Context, name string) (Job, error) {
+	start := time.Now()
 	stored, err := c.readJob(ctx, name)
 	if err != nil || (stored.Mark.Tick == 0 && stored.Runs.Version == 0) {
 		return Job{Name: name}, err
 	}
-	return c.jobOf(ctx, stored)
+	job, err := c.jobOf(ctx, stored)
+	if err != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, ErrUnavailable) && time.Since(start) >= engine.FirstCallHungAfter {
+		// The last read had no time to count as hanging, because earlier ones used it up.
+		err = failure("read the job", withContextError(ctx, engine.StoreError(engine.ErrNoAnswer)), name)
+	}
+	return job, err
 }
 
 // Jobs yields each job whose name starts with prefix, in no set order. The prefix

@@ -182,3 +182,35 @@ func TestPauseAfterAFailureLeavesAShortHoldTimeToRun(t *testing.T) {
 		equal(w, "the count of runs", runs, 2)
 	})
 }
+
+// slowReads is a driver that takes 990 ms to read a job, and never reads a queue.
+type slowReads struct{ seam.Driver }
+
+func (d slowReads) ReadJob(ctx context.Context, name string) (seam.Job, error) {
+	time.Sleep(990 * time.Millisecond)
+	return d.Driver.ReadJob(ctx, name)
+}
+
+func (slowReads) Read(ctx context.Context, _ string) (seam.Queue, error) {
+	<-ctx.Done()
+	return seam.Queue{}, ctx.Err()
+}
+
+func TestJobBlamesASlowStoreThoughItsLastReadHadJustBegun(t *testing.T) {
+	simulate(t, func(w *world) {
+		runner, store := w.process(), w.store
+		w.store = seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+			driver, err := seam.Open(store, env)
+			return slowReads{driver}, err
+		})
+		reader := w.process()
+		_, err := runner.Once(w.ctx, "job", time.Now(), func(context.Context, *baton.Lease) error {
+			ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+			defer cancel()
+			_, err := reader.Job(ctx, "job")
+			w.is(err, baton.ErrUnavailable, context.DeadlineExceeded)
+			return nil
+		})
+		w.ok(err)
+	})
+}
