@@ -22,6 +22,9 @@ const (
 	maxHandshake    = 2 * time.Second // for a first try; it doubles twice if no server makes it
 	minRedial       = 10 * time.Millisecond
 	maxRedial       = 250 * time.Millisecond
+	maxRestoreWait  = 100 * time.Millisecond // for the library to restore watches, of which it may have none
+
+	opSetWatches = 101 // the request that restores a session's watches
 )
 
 // connect opens a connection to one server, with TLS if that is configured.
@@ -106,6 +109,7 @@ func (t *transport) dial(_, server string, _ time.Duration) (net.Conn, error) {
 		return nil, err
 	}
 	c := &serverConn{Conn: conn, in: bufio.NewReaderSize(conn, 16<<10), transport: t, server: server, dialled: start, handshakeBy: deadline}
+	c.restored = make(chan struct{}, 1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.current = c
@@ -152,6 +156,7 @@ type serverConn struct {
 	handshakeBy time.Time
 	timeout     time.Duration // as granted; 0 until the server has answered
 	resumed     bool          // the handshake resumed a session, and nothing has been read since
+	restored    chan struct{} // receives once the library has asked to restore its watches
 }
 
 func (c *serverConn) Read(p []byte) (int, error) {
@@ -165,7 +170,11 @@ func (c *serverConn) Read(p []byte) (int, error) {
 		// watches, and writes it on each reply. Let it finish restoring before the
 		// first reply arrives.
 		c.resumed = false
-		c.transport.session.sleep(10 * time.Millisecond)
+		select {
+		case <-c.restored:
+		case <-time.After(maxRestoreWait):
+		case <-c.transport.session.ctx.Done():
+		}
 	}
 	n, err := c.in.Read(p)
 	if now := time.Now(); n > 0 {
@@ -183,6 +192,13 @@ func (c *serverConn) Read(p []byte) (int, error) {
 func (c *serverConn) Write(p []byte) (int, error) {
 	if _, err := c.Conn.Write(p); err != nil {
 		_ = c.Close()
+	}
+	// After the handshake, a packet starts with its length, its id and its operation.
+	if c.timeout > 0 && len(p) >= 12 && binary.BigEndian.Uint32(p[8:]) == opSetWatches {
+		select {
+		case c.restored <- struct{}{}:
+		default:
+		}
 	}
 	return len(p), nil
 }
