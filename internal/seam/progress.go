@@ -11,6 +11,10 @@ type Progress struct {
 	newest   time.Time // when the newest step that it has answered was sent
 }
 
+// AnsweredAt returns a record for steps that the store answered at the given time,
+// but that the driver has to try again.
+func AnsweredAt(t time.Time) *Progress { return &Progress{answered: t} }
+
 // Note records the answer to a step.
 func (p *Progress) Note(now, sent time.Time) {
 	if p.answered = now; sent.After(p.newest) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -222,5 +223,27 @@ func TestThrottledWatchHoldsUpNoWrite(t *testing.T) {
 	time.Sleep(2 * seam.FallbackPoll) // it would be asked for again in this time
 	if s.step(d, seam.Renew, c, seam.Waiting); w.count("WATCH") != 1 {
 		t.Errorf("%d watches were asked for", w.count("WATCH"))
+	}
+}
+
+func TestStepThatKeepsLosingRacesDoesNotLookLikeAnOutage(t *testing.T) {
+	s := newSite(t)
+	s.try(s.peer().Mutex("x"))
+	d, w := s.driver()
+	w.answer = func(req *http.Request) *http.Response {
+		if req.Method == http.MethodGet {
+			return nil
+		}
+		return respond(req, http.StatusConflict, "")
+	}
+	var progress atomic.Pointer[seam.Progress]
+	sent := time.Now()
+	d.Submit(&seam.Step{
+		Op: seam.Join, Claim: claim("x", "A", time.Hour), Deadline: sent.Add(await.Limit),
+		Progress: &progress, Done: func(seam.Result, error) {},
+	})
+	await.True(t, "the step has lost some races", func() bool { return w.count(http.MethodPut) >= 3 })
+	if now := time.Now(); progress.Load().Silence(now, sent) >= now.Sub(sent) {
+		t.Error("the server's refusals did not count as answers")
 	}
 }

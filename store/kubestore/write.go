@@ -38,9 +38,7 @@ func (d *driver) enqueue(name string, op *operation) {
 	defer d.mu.Unlock()
 	t := d.track(name)
 	t.pending = append(t.pending, op)
-	if op.step != nil && op.step.Progress != nil {
-		op.step.Progress.Store(&d.lanes[op.lane()].progress)
-	}
+	op.setProgress(&d.lanes[op.lane()].progress)
 	if op.lane() < t.waitsIn {
 		t.waitsIn = renewalLane // no lane is more urgent, so the channel is closed only once
 		close(t.hurry)
@@ -68,17 +66,37 @@ func (d *driver) writePending(t *tracker) {
 		err := d.commit(t, batch, conflicts > 0)
 		if errors.Is(err, errConflict) && conflicts == 0 {
 			// That was most likely an old snapshot rather than a race.
+			noteConflict(batch)
 			start = time.Now()
 			err = d.commit(t, batch, true)
 		}
 		release()
 		d.noteWrite(t, start, err)
 		if errors.Is(err, errConflict) {
+			noteConflict(batch)
 			batch, conflicts = dropOverdue(batch, err), conflicts+1
 			continue
 		}
+		for _, op := range batch { // its answer counts for the steps behind it in the lane
+			op.setProgress(&d.lanes[op.lane()].progress)
+		}
 		d.finish(t, batch, err)
 		batch, conflicts = nil, 0
+	}
+}
+
+// noteConflict tells the engine that the server has just answered the batch. A step
+// that loses a few races in a row would otherwise look like an outage to its caller.
+func noteConflict(batch []*operation) {
+	answered := seam.AnsweredAt(time.Now())
+	for _, op := range batch {
+		op.setProgress(answered)
+	}
+}
+
+func (o *operation) setProgress(p *seam.Progress) {
+	if o.step != nil && o.step.Progress != nil {
+		o.step.Progress.Store(p)
 	}
 }
 
