@@ -3,6 +3,8 @@ package baton_test
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -118,6 +120,32 @@ func TestCrowdIsServedInOrderWhileSomeGiveUp(t *testing.T) {
 			}
 		}
 		equal(w, "whether the client is idle", a.Idle(), true)
+	})
+}
+
+func TestCrowdMakesItsClaimsEightAtATime(t *testing.T) {
+	simulate(t, func(w *world) {
+		a := w.process()
+		lease := w.hold(a.Mutex("x"))
+		var outcomes []<-chan outcome
+		for range 300 {
+			outcomes = append(outcomes, w.queue(w.ctx, a.Mutex("x")))
+		}
+		joinsAfterGrant := map[int]bool{}
+		for i, done := range outcomes {
+			before := a.Count(seam.Join)
+			w.ok(lease.Release(w.ctx))
+			got := <-done
+			w.ok(got.err)
+			lease = got.lease
+			synctest.Wait()
+			if waiting := len(outcomes) - i - 1; waiting > engine.MaxClaimsPerName {
+				joinsAfterGrant[a.Count(seam.Join)-before] = true
+			}
+		}
+		if !maps.Equal(joinsAfterGrant, map[int]bool{0: true, 8: true}) {
+			w.Errorf("grants were followed by %v Joins, want 0 or 8", slices.Sorted(maps.Keys(joinsAfterGrant)))
+		}
 	})
 }
 

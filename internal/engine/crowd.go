@@ -4,10 +4,15 @@ package engine
 // store. Any more are a crowd, and wait behind them in the process.
 const MaxClaimsPerName = 64
 
-// claimsInCrowd is how many claims are kept up while a crowd waits for a mutex.
-// They are enough to keep the name busy, and a short queue is cheaper for the
-// store and for passing claims on.
-const claimsInCrowd = 16
+// While a crowd waits for a mutex, its claims are topped up to claimsInCrowd each
+// time they have fallen to fewestClaimsInCrowd. They are enough to keep the name
+// busy, and a short queue is cheaper for the store and for passing claims on.
+// Topping up sends several Joins in one batch. Otherwise each grant would send a
+// Join, and the holder's release would wait behind it.
+const (
+	claimsInCrowd       = 16
+	fewestClaimsInCrowd = 8
+)
 
 // waitList is the callers of one client that wait for one name, in order of
 // arrival. Up to MaxClaimsPerName at the front have a claim. The rest get one as
@@ -97,7 +102,8 @@ func (a *Acquisition) leaveList(now Time) {
 // with the failures of the caller that made room, so that a crowd learns of an
 // outage together rather than a few at a time.
 func (w *waitList) admit(now Time, known health) {
-	for w.firstWithoutClaim != nil && w.claims < w.claimLimit() {
+	topUp := w.claims <= fewestClaimsInCrowd
+	for w.firstWithoutClaim != nil && w.claims < w.claimLimit(topUp) {
 		a := w.firstWithoutClaim
 		w.firstWithoutClaim = a.next
 		w.claims++
@@ -111,11 +117,14 @@ func (w *waitList) admit(now Time, known health) {
 }
 
 // claimLimit returns how many claims the list may have if the next caller gets one.
-func (w *waitList) claimLimit() int {
-	if next := w.firstWithoutClaim; w.length <= MaxClaimsPerName || next.Mode.Shared || next.Try {
+func (w *waitList) claimLimit(topUp bool) int {
+	switch next := w.firstWithoutClaim; {
+	case w.length <= MaxClaimsPerName || next.Mode.Shared || next.Try:
 		return MaxClaimsPerName
+	case topUp:
+		return claimsInCrowd
 	}
-	return claimsInCrowd
+	return fewestClaimsInCrowd
 }
 
 // passClaimOn gives the claim of a caller that has given up to the next caller,
