@@ -16,6 +16,7 @@ import (
 
 const (
 	crowdClients = 4
+	crowdRounds  = 3
 
 	// The crowd's clients also hold otherLeases leases on other names. Their TTL
 	// is shorter than a round, so they are lost unless renewals get through.
@@ -45,13 +46,15 @@ func (t *trial) crowds() {
 		t.record.add(label, t.runCrowd(c, d))
 	}
 	few := sized(t.config, 64, 8)
-	measure(&crowd{callers: few}, 3*t.duration)
 	sizes := sized(t.config, []int{5000, 20_000}, []int{300})
-	for _, callers := range sizes {
-		measure(&crowd{callers: callers, period: period}, 5*t.duration)
-	}
-	if t.record.Store == "redis" { // at its pace, the callers' own timers take much of a small machine
-		measure(&crowd{callers: few, bystanders: slices.Max(sizes), bystanderPeriod: period}, 5*t.duration)
+	for range min(t.rounds, crowdRounds) {
+		measure(&crowd{callers: few}, 3*t.duration)
+		for _, callers := range sizes {
+			measure(&crowd{callers: callers, period: period}, 5*t.duration)
+		}
+		if t.record.Store == "redis" { // at its pace, the callers' own timers take much of a small machine
+			measure(&crowd{callers: few, bystanders: slices.Max(sizes), bystanderPeriod: period}, 5*t.duration)
+		}
 	}
 	t.profile(func(d time.Duration) { t.runCrowd(&crowd{callers: slices.Max(sizes), period: period}, d) })
 }

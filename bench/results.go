@@ -89,6 +89,9 @@ func median(values []float64) float64 {
 func (r row) median(m metric) float64 { return median(r.Rounds[m]) }
 func (r row) format(m metric) string  { return m.format(r.median(m)) }
 
+// highest returns the highest value of the rounds, for a figure that no round may exceed.
+func (r row) highest(m metric) float64 { return slices.Max(r.Rounds[m]) }
+
 // span returns the lowest and highest value of the rounds.
 func (r row) span(m metric) string {
 	return m.format(slices.Min(r.Rounds[m])) + " to " + m.format(slices.Max(r.Rounds[m]))

@@ -70,7 +70,7 @@ func (rs results) saleTable() table {
 
 func (rs results) crowdTable() table {
 	t := table{title: "A crowd", head: []string{
-		"Store", "Callers", "Grants/s", "Of the first rate", "Other leases lost", "A free name: p50", "longest",
+		"Store", "Callers", "Grants/s", "Range", "Of the first rate", "Other leases lost", "A free name: p50", "longest",
 		"ErrBusy", "ErrUnavailable", "Other errors", "Free afterwards in", "Verdict",
 	}}
 	for _, st := range stores {
@@ -83,8 +83,9 @@ func (rs results) crowdTable() table {
 			if strings.HasSuffix(row.Contender, controlLabel) {
 				outcome = ""
 			}
-			t.add(label, row.Contender, row.format(rate), share, row.format(lost), row.format(freeNameP50), row.format(freeNameLongest),
-				row.format(busyErrors), row.format(unavailableErrors), row.format(otherErrors), row.format(freeAfterwards), outcome)
+			worst := func(m metric) string { return m.format(row.highest(m)) }
+			t.add(label, row.Contender, row.format(rate), row.span(rate), share, worst(lost), row.format(freeNameP50), worst(freeNameLongest),
+				row.format(busyErrors), worst(unavailableErrors), worst(otherErrors), worst(freeAfterwards), outcome)
 		}
 	}
 	return t

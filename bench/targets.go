@@ -63,10 +63,10 @@ func crowdVerdict(few, crowd row) string {
 		met  bool
 	}{
 		{"rate", crowd.median(rate)/few.median(rate) >= leastCrowdShare},
-		{"leases", crowd.median(lost) == 0},
-		{"free name", crowd.median(freeNameLongest) <= mostFreeName},
-		{"errors", crowd.median(unavailableErrors)+crowd.median(otherErrors) == 0},
-		{"afterwards", crowd.median(freeAfterwards) <= mostFreeName},
+		{"leases", crowd.highest(lost) == 0},
+		{"free name", crowd.highest(freeNameLongest) <= mostFreeName},
+		{"errors", crowd.highest(unavailableErrors)+crowd.highest(otherErrors) == 0},
+		{"afterwards", crowd.highest(freeAfterwards) <= mostFreeName},
 	} {
 		if !target.met {
 			missed = append(missed, target.name)
