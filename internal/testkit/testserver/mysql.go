@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 )
 
 // MySQL is a running MariaDB or MySQL server.
@@ -73,7 +72,7 @@ func (m *MySQL) NewDatabase(t T) Database {
 // Reconfigure shuts the server down cleanly, and starts it with further settings.
 func (m *MySQL) Reconfigure(settings ...string) {
 	m.Process.t.Helper()
-	_ = syscall.Kill(m.Process.pid, syscall.SIGTERM) // it may have ended already
+	m.Process.Terminate()
 	<-m.Process.exited
 	// The accounts exist by now, and a read-only engine could not write them.
 	args := slices.DeleteFunc(m.Process.spec.Args, func(arg string) bool { return strings.HasPrefix(arg, "--init-file=") })

@@ -163,6 +163,15 @@ func (p *Process) Kill() {
 	p.pid = 0
 }
 
+// Terminate asks the server to shut down, and does not wait for it.
+func (p *Process) Terminate() {
+	select {
+	case <-p.exited: // its id may be another's by now
+	default:
+		_ = syscall.Kill(p.pid, syscall.SIGTERM) // it may be ending already
+	}
+}
+
 // Pause freezes the server and its children.
 func (p *Process) Pause() { p.signal(syscall.SIGSTOP) }
 

@@ -5,7 +5,6 @@ package torture
 import (
 	"context"
 	"net"
-	"syscall"
 
 	"github.com/baton/baton/internal/testkit/testserver"
 )
@@ -30,7 +29,7 @@ func startGateways(t testserver.T) deployment {
 		d.gateways, d.servers = append(d.gateways, gateway{process, addr}), append(d.servers, process)
 	}
 	victims := func(at target) []*testserver.Process { return []*testserver.Process{d.gateways[at.peer.index].Process} }
-	shutdown := outage{func(p *testserver.Process) { _ = syscall.Kill(p.Pid(), syscall.SIGTERM) }, (*testserver.Process).Restart}
+	shutdown := outage{(*testserver.Process).Terminate, (*testserver.Process).Restart}
 	stop := serverFault("stop-gateway", freeze, victims, nil)
 	stop.long = true
 	d.faults = append(d.faults, stop, serverFault("kill-gateway", crash, victims, nil), serverFault("shut-down-gateway", shutdown, victims, nil))
