@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/baton/baton/internal/seam"
 )
@@ -45,6 +46,10 @@ type claimKey struct {
 	path, value string
 	reservedAt  time.Time
 
+	// lease is the one on which the key was last seen, or until then the session's at
+	// the time of reserving. The key is on that lease or on a later one.
+	lease clientv3.LeaseID
+
 	revision  int64 // at which the key was created; 0 until that is known
 	held      bool  // stays set, because the claims ahead of a holder can only leave
 	waiting   bool  // the engine was told Waiting, and is owed a wake-up
@@ -55,9 +60,7 @@ type claimKey struct {
 // owns reports whether kv is the key that was put for this claim. A key that
 // was deleted and then put again by a delayed request is not.
 func (k *claimKey) owns(kv *mvccpb.KeyValue) bool {
-	detached := stateOf(k.claim).detached
-	onItsLease := kv.Lease == int64(k.queue.session.id) || detached != nil && detached.lease != 0 && kv.Lease == int64(detached.lease)
-	return onItsLease && string(kv.Value) == k.value && (k.revision == 0 || k.revision == kv.CreateRevision)
+	return kv.Lease != 0 && string(kv.Value) == k.value && (k.revision == 0 || k.revision == kv.CreateRevision)
 }
 
 // localQueue is what one session knows of one name: its own claims, and a copy
@@ -85,7 +88,7 @@ func (s *session) reserveKey(prefix string, c *seam.Claim) *claimKey {
 		q = &localQueue{session: s, prefix: prefix, keys: map[string]*claimKey{}}
 		s.queues[prefix] = q
 	}
-	k := &claimKey{claim: c, queue: q, slot: q.slots, reservedAt: time.Now()}
+	k := &claimKey{claim: c, queue: q, slot: q.slots, reservedAt: time.Now(), lease: s.lease.id}
 	if last := len(q.freeSlots) - 1; last >= 0 {
 		k.slot, q.freeSlots = q.freeSlots[last], q.freeSlots[:last]
 	} else {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,53 +13,68 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/baton/baton/internal/seam"
 )
 
-// errClaimGone is turned into the answer [seam.Gone].
-var errClaimGone = errors.New("the claim is gone")
+// revokeWait is how long a renewal waits to revoke the lease that it has replaced.
+// That lease has no keys and expires anyway, so it is not worth a late answer.
+const revokeWait = 200 * time.Millisecond
+
+var (
+	// errClaimGone is turned into the answer [seam.Gone].
+	errClaimGone = errors.New("the claim is gone")
+
+	errBadHandle = seam.Invalidf("the handle is damaged, or was not made on an etcd store")
+)
 
 // detachedClaim is a claim whose key is on an etcd lease of its own, or is being
 // moved to one, so that it can outlive its session.
 //
-// The move is a put of the same value with another lease. That keeps the key's
-// create revision, and with it the claim's place and token. Sessions reuse their
-// paths, so a claim is known by its create revision, its lease and its id.
+// That lease never gets a keep-alive, because an election may have come since it
+// was granted; election.go says why that matters. Each renewal moves the key to a
+// new lease instead. Sessions reuse their paths, so a claim is known by its create
+// revision and its id.
 //
 // The driver's mutex guards the copy in [claimState]. A step works on its own copy.
 type detachedClaim struct {
 	path     string
 	revision int64            // at which the key was created
-	lease    clientv3.LeaseID // 0 until it is granted
 	value    string           // of a resumed claim, empty until the key has been read
-	moved    bool             // the key is known to have been put on the lease
+	lease    clientv3.LeaseID // the one on which the key was last seen
 	held     bool
+
+	// unsure has the leases of the moves whose answers were lost. The key may be on one.
+	unsure []clientv3.LeaseID
+}
+
+// newLeaseID returns an id for a lease of the claim's own. Its upper half comes
+// from the claim's revision, so that it can be told from a session's lease.
+func (c *detachedClaim) newLeaseID() clientv3.LeaseID {
+	return clientv3.LeaseID((c.revision&math.MaxInt32)<<32 | (1 + rand.Int64N(math.MaxUint32)))
+}
+
+func (c *detachedClaim) ownsLease(id clientv3.LeaseID) bool {
+	return id != 0 && int64(id>>32) == c.revision&math.MaxInt32
 }
 
 // location returns the [seam.Result.Location] of the claim: the last part of its
-// path, its lease and its create revision.
-func (c detachedClaim) location() string {
-	return fmt.Sprintf("%s.%x.%d", c.path[len(queueOf(c.path)):], int64(c.lease), c.revision)
+// path, and its create revision.
+func (c *detachedClaim) location() string {
+	return fmt.Sprintf("%s.%d", c.path[len(queueOf(c.path)):], c.revision)
 }
 
-var locationPattern = regexp.MustCompile(`^(([0-9a-f]{1,16})-[0-9]{1,19}-[0-9]{1,19})\.([1-9a-f][0-9a-f]{0,15})\.([1-9][0-9]{0,18})$`)
+var locationPattern = regexp.MustCompile(`^([0-9a-f]{1,16}-[0-9]{1,19}-[0-9]{1,19})\.([1-9][0-9]{0,18})$`)
 
 // parseLocation is the inverse of [detachedClaim.location].
 func parseLocation(queue, location string) (*detachedClaim, error) {
 	if parts := locationPattern.FindStringSubmatch(location); parts != nil {
-		key, sessionLease, ownLease := parts[1], parts[2], parts[3]
-		lease, leaseErr := strconv.ParseInt(ownLease, 16, 64)
-		revision, revisionErr := strconv.ParseInt(parts[4], 10, 64)
-		// No handle may name the session's lease: releasing the handle would revoke
-		// that lease, with all of its claims.
-		if leaseErr == nil && revisionErr == nil && ownLease != sessionLease {
-			return &detachedClaim{path: queue + key, revision: revision, lease: clientv3.LeaseID(lease), moved: true}, nil
+		if revision, err := strconv.ParseInt(parts[2], 10, 64); err == nil {
+			return &detachedClaim{path: queue + parts[1], revision: revision}, nil
 		}
 	}
-	return nil, seam.Invalidf("the handle is damaged, or was not made on an etcd store")
+	return nil, errBadHandle
 }
 
 // submitDetached starts a step of a claim that is resumed, detached, or to be
@@ -67,6 +84,7 @@ func (d *driver) submitDetached(step *seam.Step) {
 	err := d.initDetached(step.Claim)
 	if err == nil {
 		claim := *stateOf(step.Claim).detached
+		claim.unsure = slices.Clone(claim.unsure)
 		d.spawn(func() {
 			ctx, cancel := context.WithDeadline(d.ctx, step.Deadline)
 			defer cancel()
@@ -79,9 +97,9 @@ func (d *driver) submitDetached(step *seam.Step) {
 	}
 }
 
-// answerGone turns the errors that mean a missing claim into the answer [seam.Gone].
+// answerGone turns errClaimGone into the answer [seam.Gone].
 func answerGone(result seam.Result, err error) (seam.Result, error) {
-	if errors.Is(err, errClaimGone) || errors.Is(err, rpctypes.ErrLeaseNotFound) {
+	if errors.Is(err, errClaimGone) {
 		return seam.Result{State: seam.Gone}, nil
 	}
 	return result, err
@@ -100,121 +118,120 @@ func (d *driver) initDetached(c *seam.Claim) (err error) {
 	case st.ended() || k == nil || k.revision == 0 || k.forgotten || k.queue.session.over():
 		return errClaimGone
 	default:
-		st.detached = &detachedClaim{path: k.path, revision: k.revision, value: k.value, held: k.held}
+		st.detached = &detachedClaim{path: k.path, revision: k.revision, value: k.value, lease: k.lease, held: k.held}
 		k.queue.session.keyGeneration++ // no later claim of the session may have this path
 	}
 	return err
 }
 
 // stepDetached carries out one step. The claim is the step's own copy.
-func (d *driver) stepDetached(ctx context.Context, step *seam.Step, claim *detachedClaim) (seam.Result, error) {
-	if claim.value == "" {
-		// A handle comes from outside. Check it against the stored key before acting on it.
-		if _, _, err := d.readDetached(ctx, step.Claim, claim); err != nil {
-			return seam.Result{}, err
+func (d *driver) stepDetached(ctx context.Context, step *seam.Step, claim *detachedClaim) (result seam.Result, err error) {
+	// A handle comes from outside, so it is checked against the stored key before
+	// anything is changed.
+	if claim.value == "" || step.Op == seam.Poll || step.Op == seam.Renew && !claim.held {
+		if result, err = d.readDetached(ctx, step.Claim, claim); err != nil || step.Op == seam.Poll {
+			return result, err
 		}
 	}
 	if step.Op == seam.Leave {
-		return d.leaveDetached(ctx, step.Claim, *claim)
+		return d.leaveDetached(ctx, step.Claim, claim)
 	}
-	// If the answer to a move was lost, the next step makes the move again.
-	if !claim.moved {
-		if err := d.moveToOwnLease(ctx, step.Claim, claim); err != nil {
-			return seam.Result{}, err
-		}
+	if claim.held {
+		result = seam.Result{State: seam.Held, Token: claim.revision}
 	}
-	if step.Op == seam.Poll {
-		result, _, err := d.readDetached(ctx, step.Claim, claim)
-		return result, err
-	}
-	result, err := d.renewDetached(ctx, step.Claim, claim)
 	if step.Detach {
 		result.Location = claim.location()
+	}
+	for result.TTL == 0 && err == nil {
+		result.TTL, err = d.moveToNewLease(ctx, step.Claim, claim)
 	}
 	return result, err
 }
 
-// moveToOwnLease takes the claim's key off its session's lease. The new lease has
-// the same TTL and starts later, so it covers every renewal that was reported before.
-func (d *driver) moveToOwnLease(ctx context.Context, c *seam.Claim, claim *detachedClaim) error {
-	if claim.lease == 0 {
-		lease, err := d.grantOwnLease(ctx, c)
-		if err != nil {
-			return err
-		}
-		claim.lease = lease
-	}
-	same := []clientv3.Cmp{
-		clientv3.Compare(clientv3.CreateRevision(claim.path), "=", claim.revision),
-		clientv3.Compare(clientv3.Value(claim.path), "=", claim.value),
-	}
-	move := []clientv3.Op{clientv3.OpPut(claim.path, claim.value, clientv3.WithLease(claim.lease))}
-	reply, err := d.txn(ctx, clientv3.OpTxn(same, move, nil))
-	if err != nil {
-		return err
-	}
-	if !reply.Responses[0].GetResponseTxn().GetSucceeded() {
-		return errClaimGone
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	st := stateOf(c)
-	st.detached.moved = true
-	st.key.forget()
-	return nil
-}
-
-// grantOwnLease returns the lease of a claim that is being detached. Steps that
-// overlap all get the lease that was granted first.
-func (d *driver) grantOwnLease(ctx context.Context, c *seam.Claim) (clientv3.LeaseID, error) {
-	granted, err := d.grantLease(ctx, c.TTL)
+// moveToNewLease restarts the claim's TTL, and returns it. It returns zero if
+// another step has moved the key meanwhile, in which case it must be called again.
+//
+// The new lease is granted after the key was seen on the old one, and has the same
+// TTL. So it covers every renewal that was reported before, to any process.
+func (d *driver) moveToNewLease(ctx context.Context, c *seam.Claim, claim *detachedClaim) (time.Duration, error) {
+	from, to := claim.lease, claim.newLeaseID()
+	granted, err := call(ctx, d, func(ctx context.Context) (*pb.LeaseGrantResponse, error) {
+		return pb.NewLeaseClient(d.client.ActiveConnection()).LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: int64(to), TTL: seconds(c.TTL)})
+	})
 	if err != nil {
 		return 0, err
 	}
-	d.mu.Lock()
-	st := stateOf(c)
-	if st.detached.lease == 0 && !st.ended() {
-		st.detached.lease = granted.ID
+	reply, err := d.txn(ctx, moveOp(claim.path, claim.value, claim.revision, from, to))
+	if err != nil {
+		d.updateDetached(c, func(shared *detachedClaim) { shared.unsure = append(shared.unsure, to) })
+		return 0, err
 	}
-	lease := st.detached.lease
-	d.mu.Unlock()
-	if lease != granted.ID {
-		_ = d.revoke(ctx, granted.ID)
+	ctx, cancel := context.WithTimeout(ctx, revokeWait)
+	defer cancel()
+	if !reply.Responses[0].GetResponseTxn().GetSucceeded() {
+		err := d.noteDetachedKey(c, claim, keyRead(reply.Responses[0]).GetKvs())
+		d.revokeOwn(ctx, claim, to)
+		return 0, err
 	}
-	if lease == 0 {
-		return 0, errClaimGone
-	}
-	return lease, nil
-}
-
-// renewDetached sends a keep-alive, and then reads the key. As with a session's
-// [heartbeat], the keep-alive counts only if the read finds the same Raft term.
-func (d *driver) renewDetached(ctx context.Context, c *seam.Claim, claim *detachedClaim) (seam.Result, error) {
-	alive, err := call(ctx, d, func(ctx context.Context) (*pb.LeaseKeepAliveResponse, error) {
-		st := newStream(ctx)
-		defer st.close()
-		return st.exchange(ctx, d, claim.lease)
+	d.updateDetached(c, func(shared *detachedClaim) {
+		shared.lease = to
+		shared.unsure = slices.DeleteFunc(shared.unsure, func(id clientv3.LeaseID) bool { return slices.Contains(claim.unsure, id) })
+		if k := stateOf(c).key; k != nil {
+			k.forget()
+		}
 	})
-	if err != nil {
-		return seam.Result{}, err
-	}
-	if alive.TTL <= 0 {
-		return seam.Result{}, errClaimGone
-	}
-	result, term, err := d.readDetached(ctx, c, claim)
-	if err != nil {
-		return seam.Result{}, err
-	}
-	if term != alive.GetHeader().GetRaftTerm() {
-		return seam.Result{}, d.errorf("%w", errLeaderChanged)
-	}
-	result.TTL = time.Duration(alive.TTL) * time.Second
-	return result, nil
+	d.revokeOwn(ctx, claim, append(claim.unsure, from)...)
+	return time.Duration(granted.TTL) * time.Second, nil
 }
 
-// readDetached finds where the claim stands, and records its value and whether
-// it holds. It also returns the Raft term of the read.
-func (d *driver) readDetached(ctx context.Context, c *seam.Claim, claim *detachedClaim) (seam.Result, uint64, error) {
+// updateDetached changes the copy of a claim that later steps start from.
+func (d *driver) updateDetached(c *seam.Claim, change func(shared *detachedClaim)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(stateOf(c).detached)
+}
+
+// revokeOwn revokes those of the leases that are the claim's own. The claim's key
+// must be on none of them.
+func (d *driver) revokeOwn(ctx context.Context, claim *detachedClaim, leases ...clientv3.LeaseID) {
+	for _, id := range leases {
+		if claim.ownsLease(id) && !d.isSessionLease(id) { // the two kinds of id can be alike by chance
+			_ = d.revoke(ctx, id)
+		}
+	}
+}
+
+func (d *driver) isSessionLease(id clientv3.LeaseID) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for s := range d.sessions {
+		if slices.Contains(s.leases(), id) {
+			return true
+		}
+	}
+	return false
+}
+
+// noteDetachedKey records the value and the lease of the claim's key, given a read
+// that is empty or starts with that key. It fails if the key is not the claim's.
+func (d *driver) noteDetachedKey(c *seam.Claim, claim *detachedClaim, kvs []*mvccpb.KeyValue) error {
+	if len(kvs) == 0 {
+		return errClaimGone
+	}
+	kv := kvs[0]
+	switch entry, _ := decodeClaim(kv); {
+	case entry.ID != c.ID || kv.CreateRevision != claim.revision || kv.Lease == 0:
+		return errClaimGone
+	case c.Resumed && !claim.ownsLease(clientv3.LeaseID(kv.Lease)):
+		return errBadHandle // the claim was never detached
+	}
+	claim.value, claim.lease = string(kv.Value), clientv3.LeaseID(kv.Lease)
+	d.updateDetached(c, func(shared *detachedClaim) { shared.value, shared.lease = claim.value, claim.lease })
+	return nil
+}
+
+// readDetached finds where the claim stands, and records what it reads.
+func (d *driver) readDetached(ctx context.Context, c *seam.Claim, claim *detachedClaim) (seam.Result, error) {
 	queue := queueOf(claim.path)
 	get := clientv3.OpGet(queue, clientv3.WithPrefix())
 	if claim.held { // a claim that has held once holds for as long as its key is there
@@ -222,29 +239,28 @@ func (d *driver) readDetached(ctx context.Context, c *seam.Claim, claim *detache
 	}
 	reply, err := d.txn(ctx, get)
 	if err != nil {
-		return seam.Result{}, 0, err
+		return seam.Result{}, err
 	}
 	kvs := ordered(queue, reply.Responses[0].GetResponseRange().GetKvs())
-	entries := decodeQueue(kvs)
 	i := slices.IndexFunc(kvs, func(kv *mvccpb.KeyValue) bool { return string(kv.Key) == claim.path })
-	if i < 0 || entries[i].ID != c.ID || kvs[i].CreateRevision != claim.revision || kvs[i].Lease != int64(claim.lease) {
-		return seam.Result{}, 0, errClaimGone
+	if i < 0 {
+		return seam.Result{}, errClaimGone
 	}
-	claim.value, claim.held = string(kvs[i].Value), entries[i].Held
-	d.mu.Lock()
-	shared := stateOf(c).detached
-	shared.value, shared.held = claim.value, shared.held || claim.held
-	d.mu.Unlock()
-	if !claim.held {
-		return seam.Result{State: seam.Waiting, Poll: seam.PollAfter(i, 0)}, reply.Header.RaftTerm, nil
+	if err := d.noteDetachedKey(c, claim, kvs[i:]); err != nil {
+		return seam.Result{}, err
 	}
-	return seam.Result{State: seam.Held, Token: claim.revision}, reply.Header.RaftTerm, nil
+	if claim.held = decodeQueue(kvs)[i].Held; !claim.held {
+		return seam.Result{State: seam.Waiting, Poll: seam.PollAfter(i, 0)}, nil
+	}
+	d.updateDetached(c, func(shared *detachedClaim) { shared.held = true })
+	return seam.Result{State: seam.Held, Token: claim.revision}, nil
 }
 
 // leaveDetached deletes the claim's key, whichever lease it is on, and revokes
-// the claim's own lease.
-func (d *driver) leaveDetached(ctx context.Context, c *seam.Claim, claim detachedClaim) (seam.Result, error) {
-	reply, err := d.txn(ctx, deleteIfValue(claim.path, claim.value))
+// the claim's own leases.
+func (d *driver) leaveDetached(ctx context.Context, c *seam.Claim, claim *detachedClaim) (seam.Result, error) {
+	same := clientv3.Compare(clientv3.Value(claim.path), "=", claim.value)
+	reply, err := d.txn(ctx, onlyIf(same, []clientv3.Op{clientv3.OpGet(claim.path), clientv3.OpDelete(claim.path)}))
 	d.mu.Lock()
 	if k := stateOf(c).key; k != nil && err != nil {
 		k.abandon() // it may still be on the session's lease
@@ -255,10 +271,12 @@ func (d *driver) leaveDetached(ctx context.Context, c *seam.Claim, claim detache
 	if err != nil {
 		return seam.Result{}, err
 	}
-	if claim.lease != 0 {
-		_ = d.revoke(ctx, claim.lease)
+	deletion := reply.Responses[0].GetResponseTxn()
+	if deletion.GetSucceeded() {
+		claim.lease = clientv3.LeaseID(deletion.Responses[0].GetResponseRange().GetKvs()[0].Lease)
 	}
-	if !reply.Responses[0].GetResponseTxn().GetSucceeded() {
+	d.revokeOwn(ctx, claim, append(claim.unsure, claim.lease)...)
+	if !deletion.GetSucceeded() {
 		return seam.Result{}, errClaimGone
 	}
 	return seam.Result{State: seam.Left}, nil

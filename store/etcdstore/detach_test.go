@@ -138,6 +138,33 @@ func TestClaimStillWorksAfterADetachOfUnknownOutcome(t *testing.T) {
 	}
 }
 
+func TestJoinThatIsAnsweredAfterADetachMakesNoSecondKey(t *testing.T) {
+	s := startOne(t)
+	p := s.probe()
+	c := newClaim("a", longTTL)
+	stored, detached := make(chan struct{}), make(chan struct{})
+	p.once(func(_ *pb.TxnRequest, send sendFunc) (*pb.TxnResponse, error) {
+		reply, err := send()
+		close(stored)
+		select {
+		case <-detached:
+		case <-t.Context().Done():
+		}
+		return reply, err
+	})
+	overdue := p.submit(seam.Join, c, patience)
+	receive(t, "the first put", stored)
+	p.expect(seam.Join, c, seam.Held)
+	handle := p.detach(c)
+	close(detached)
+	receive(t, "the first answer", overdue)
+
+	p.expect(seam.Leave, handle, seam.Left)
+	if keys := s.keys("/"); len(keys) > 0 {
+		t.Errorf("the released name is still blocked by %q", keys)
+	}
+}
+
 func TestDamagedLocationIsInvalidAndTouchesNothing(t *testing.T) {
 	s := startOne(t)
 	p := s.probe()
@@ -145,8 +172,8 @@ func TestDamagedLocationIsInvalidAndTouchesNothing(t *testing.T) {
 	token := p.expect(seam.Join, c, seam.Held).Token
 	key := strings.TrimPrefix(s.keys("/")[0], "/baton/a/")
 	for _, location := range []string{
-		"", key, "../b/" + key + ".1.1", key + ".0.1", key + ".ffffffffffffffff.1", strings.Repeat("1", 1<<20),
-		fmt.Sprintf("%s.%x.%d", key, int64(s.leases()[0].ID), token), // the session's own lease
+		"", key, "../b/" + key + ".1", key + ".0", key + ".9999999999999999999", strings.Repeat("1", 1<<20),
+		fmt.Sprintf("%s.%d", key, token), // the claim is on its session's lease
 	} {
 		if got := p.do(seam.Leave, resumed(c, location)); !errors.Is(got.err, seam.ErrInvalid) {
 			t.Errorf("%.60q gave %+v, %v", location, got.Result, got.err)

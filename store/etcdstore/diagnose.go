@@ -46,9 +46,12 @@ func (d *driver) checkVersion(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if minor, _, ok := parseVersion(status.Version); ok && minor < 3 {
+	if minor, ok := minorVersion(status.Version); ok && minor < 3 {
 		return seam.Permanent(d.errorf("version %s is too old; Baton needs etcd 3.3 or later", status.Version))
 	}
+	d.mu.Lock()
+	d.noteTerm(status.Header)
+	d.mu.Unlock()
 	d.versionChecked.Store(true)
 	return nil
 }
@@ -92,13 +95,6 @@ type facts struct {
 
 func (f facts) risks() []seam.Risk {
 	var risks []seam.Risk
-	if version := f.status.GetVersion(); f.voters > 1 && revokesEarly(version) {
-		risks = append(risks, seam.Risk{
-			Problem:  "in etcd " + version + " a leader that stalls and is replaced can revoke leases that are still being renewed",
-			Fix:      "upgrade to 3.4.31, 3.5.13 or later, and have the resource check tokens",
-			Promises: []string{"P1", "P4"},
-		})
-	}
 	if f.voters > 0 && f.voters%2 == 0 {
 		risks = append(risks, seam.Risk{
 			Problem: fmt.Sprintf("the cluster has %d voting members, so it survives no more failures than one of %d", f.voters, f.voters-1),
@@ -124,33 +120,17 @@ func (f facts) risks() []seam.Risk {
 func (f facts) unchecked() []seam.Risk {
 	const fix = "run doctor once as a user with etcd's root role"
 	var unchecked []seam.Risk
-	version := f.status.GetVersion()
-	_, _, versionKnown := parseVersion(version)
-	if !versionKnown {
-		risk := seam.Risk{Problem: "the server's version and alarms could not be read", Fix: fix}
-		if f.voters != 1 {
-			risk.Promises = []string{"P1", "P4"} // see revokesEarly
-		}
-		unchecked = append(unchecked, risk)
+	if f.status.GetVersion() == "" {
+		unchecked = append(unchecked, seam.Risk{Problem: "the server's version and alarms could not be read", Fix: fix})
 	}
 	if f.voters == 0 {
-		risk := seam.Risk{Problem: "the number of the cluster's members could not be read", Fix: fix}
-		if revokesEarly(version) {
-			risk.Promises = []string{"P1", "P4"}
-		}
-		unchecked = append(unchecked, risk)
+		unchecked = append(unchecked, seam.Risk{Problem: "the number of the cluster's members could not be read", Fix: fix})
 	}
 	return unchecked
 }
 
-// revokesEarly reports whether a version of etcd lets a replaced leader revoke leases.
-func revokesEarly(version string) bool {
-	minor, patch, ok := parseVersion(version)
-	return ok && (minor < 4 || minor == 4 && patch < 31 || minor == 5 && patch < 13)
-}
-
-// parseVersion reads a version of the form 3.MINOR.PATCH.
-func parseVersion(version string) (minor, patch int, ok bool) {
-	_, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch)
-	return minor, patch, err == nil
+// minorVersion reads a version of the form 3.MINOR.PATCH.
+func minorVersion(version string) (minor int, ok bool) {
+	_, err := fmt.Sscanf(version, "3.%d.", &minor)
+	return minor, err == nil
 }

@@ -15,9 +15,7 @@ func TestRisksNameTheirFix(t *testing.T) {
 		fix     string
 	}{
 		{version: "3.4.23", voters: 1},
-		{version: "3.4.23", voters: 3, fix: "upgrade"},
-		{version: "3.4.31", voters: 3},
-		{version: "3.5.12", voters: 5, fix: "upgrade"},
+		{version: "3.4.23", voters: 3},
 		{version: "3.6.0", voters: 3, history: 100},
 		{version: "3.6.0", voters: 2, fix: "odd number"},
 		{version: "3.6.0", voters: 1, history: 50_000, fix: "--auto-compaction-retention"},
@@ -30,26 +28,18 @@ func TestRisksNameTheirFix(t *testing.T) {
 	}
 }
 
-func TestPromisesThatDependOnAnUnreadFactAreUnchecked(t *testing.T) {
+func TestEachUnreadFactIsUnchecked(t *testing.T) {
 	for _, c := range []struct {
-		version  string
-		voters   int
-		promises string
+		version           string
+		voters, unchecked int
 	}{
 		{version: "3.4.23", voters: 3},
-		{version: "3.4.23", promises: "P1 P4"},
-		{version: "3.6.0"},
-		{voters: 3, promises: "P1 P4"},
-		{voters: 1},
-		{promises: "P1 P4"},
+		{version: "3.6.0", unchecked: 1},
+		{voters: 3, unchecked: 1},
+		{unchecked: 2},
 	} {
-		unchecked := facts{status: &pb.StatusResponse{Version: c.version}, voters: c.voters}.unchecked()
-		var promises []string
-		for _, risk := range unchecked {
-			promises = append(promises, risk.Promises...)
-		}
-		if strings.Join(promises, " ") != c.promises || (len(unchecked) == 0) != (c.version != "" && c.voters > 0) {
-			t.Errorf("%+v leaves unchecked %+v", c, unchecked)
+		if got := (facts{status: &pb.StatusResponse{Version: c.version}, voters: c.voters}).unchecked(); len(got) != c.unchecked {
+			t.Errorf("%+v leaves unchecked %+v", c, got)
 		}
 	}
 }

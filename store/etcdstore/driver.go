@@ -14,7 +14,8 @@ import (
 
 const (
 	// batchSize keeps a transaction within etcd's default limit of 128
-	// operations, at two for each step.
+	// operations, at two for each step. If moves take it past the limit, etcd
+	// refuses it, and its steps are sent one by one.
 	batchSize = 64
 
 	// maxQueue is the most claims that one name takes.
@@ -27,7 +28,7 @@ const (
 // driver implements [seam.Driver]. etcd cannot run the rule of who holds, so the
 // client does: a claim is a key, and it holds if the keys created before it allow.
 //
-// All claims of one TTL share a [session], which is one etcd lease. For each name
+// All claims of one TTL share a [session], and its etcd lease. For each name
 // the session has a [localQueue], with a [claimKey] for each of its own claims and
 // a [mirror] of all the keys. A [watch] updates the mirror and so wakes waiters.
 //
@@ -47,13 +48,14 @@ const (
 // actions of a batch among transactions; txn.go builds them and applies the
 // answers. A request with no answer may still create a key that no claim wants.
 // upkeep.go deletes such orphans, and notices keys that someone else has deleted.
+// election.go moves a session's keys to a new lease when the leader changes.
 type driver struct {
 	client *clientv3.Client
 	keys   layout
 	env    seam.Env
 
-	// Renewals and polls only read. They have their own batches, so that they do not
-	// wait for the disk writes of joins and leaves.
+	// Renewals and polls only read, except after an election. They have their own
+	// batches, so that they do not wait for the disk writes of joins and leaves.
 	writes, reads *batch.Queue
 
 	ctx    context.Context // ends with Close
@@ -69,6 +71,7 @@ type driver struct {
 	current  map[int64]*session    // the session for new claims, by TTL in seconds
 	sessions map[*session]struct{} // every session whose lease may still exist
 	wakes    []wake                // to be delivered once mu is released
+	term     uint64                // the highest Raft term that has been seen
 }
 
 // wake is a pending call of [seam.Env.Wake].
@@ -138,7 +141,10 @@ func (d *driver) spawn(f func()) {
 func (d *driver) Close(ctx context.Context) error {
 	d.mu.Lock()
 	d.cancel()
-	sessions := d.sessions
+	var leases []clientv3.LeaseID
+	for s := range d.sessions {
+		leases = append(leases, s.leases()...)
+	}
 	d.sessions = nil
 	d.mu.Unlock()
 	d.writes.Close(ctx)
@@ -146,8 +152,8 @@ func (d *driver) Close(ctx context.Context) error {
 
 	// A lease that cannot be revoked expires, so a failure is no error.
 	var revoking sync.WaitGroup
-	for s := range sessions {
-		revoking.Go(func() { _ = d.revoke(ctx, s.id) })
+	for _, id := range leases {
+		revoking.Go(func() { _ = d.revoke(ctx, id) })
 	}
 	revoking.Wait()
 	seam.Wait(ctx, &d.wg)

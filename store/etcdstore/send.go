@@ -20,7 +20,7 @@ const (
 	undecided  action = iota
 	put               // create the key, unless it is there
 	putIfEmpty        // create the key, unless the queue has any
-	check             // read the key, to see that it is still there
+	check             // read the key, to see that it is still there; move it if it is on an old lease
 	remove            // delete the key, for a Leave
 	withdraw          // delete a key that was put for a claim which is then refused
 	finished          // nothing: the result is known
@@ -29,7 +29,10 @@ const (
 // maxPasses bounds the transactions of one step. Most take one.
 const maxPasses = 8
 
-var errEnded = errors.New("the claim ended before its join was repeated")
+var (
+	errEnded    = errors.New("the claim ended before its join was repeated")
+	errDetached = errors.New("the claim was detached before an earlier step had finished")
+)
 
 // pendingStep is a step on its way through one or more transactions.
 type pendingStep struct {
@@ -43,6 +46,9 @@ type pendingStep struct {
 	minRevision int64     // a revision that the cluster had reached before the transaction
 	firstOp     int       // the index of the step's first operation in the transaction
 	readsQueue  bool      // the step's operations read the whole queue
+
+	// putsOn is the lease to which the step's operations put or move the key, or 0.
+	putsOn clientv3.LeaseID
 
 	result seam.Result
 	err    error
@@ -149,6 +155,9 @@ func (d *driver) decide(p *pendingStep) (stale *session, ready bool) {
 	case st.ended():
 		p.finishEnded()
 		return nil, true
+	case st.detached != nil: // the session has given up the key, and must not make another
+		p.finish(seam.Result{}, errDetached)
+		return nil, true
 	case !p.joins() && k == nil:
 		p.finish(seam.Result{State: seam.Gone}, nil)
 		return nil, true
@@ -170,7 +179,7 @@ func (d *driver) decideJoin(p *pendingStep, k *claimKey) (stale *session, ready 
 		if !s.open() {
 			return nil, false
 		}
-		if s.heartbeat.age(p.start) > s.ttl/joinMaxAge {
+		if s.heartbeat.age(p.start) > s.lease.ttl/joinMaxAge {
 			return s, false
 		}
 		// Reserve the new key before giving up the old, so that their paths differ.
@@ -194,11 +203,11 @@ func (d *driver) decideJoin(p *pendingStep, k *claimKey) (stale *session, ready 
 // as stale.
 func (p *pendingStep) useHeartbeat(s *session, divisor time.Duration) (stale *session, ready bool) {
 	age := s.heartbeat.age(p.start)
-	if age > s.ttl/divisor {
+	if age > s.lease.ttl/divisor || s.outdated {
 		return s, false
 	}
 	p.heartbeat = s.heartbeat
-	if age > s.ttl/keepAheadAge {
+	if age > s.lease.ttl/keepAheadAge {
 		signal(s.keepAliveDue)
 	}
 	return nil, true
@@ -287,5 +296,5 @@ func (d *driver) commit(ctx context.Context, pending []*pendingStep) {
 // operations. Such a transaction has changed nothing.
 func refused(err error) bool {
 	return errors.Is(err, rpctypes.ErrLeaseNotFound) || errors.Is(err, rpctypes.ErrPermissionDenied) ||
-		errors.Is(err, rpctypes.ErrNoSpace) || errors.Is(err, rpctypes.ErrTooManyOps)
+		errors.Is(err, rpctypes.ErrNoSpace) || errors.Is(err, rpctypes.ErrTooManyOps) || errors.Is(err, rpctypes.ErrDuplicateKey)
 }

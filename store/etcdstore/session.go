@@ -25,11 +25,16 @@ var (
 	errSessionOver   = errors.New("the etcd lease ran out during a keep-alive")
 )
 
-// session is one etcd lease, which all claims of one TTL share. Only their
+// session is what all claims of one TTL share: one etcd lease at a time. Only their
 // joins and renewals keep it alive, so it expires once it has no claims.
 type session struct {
-	id  clientv3.LeaseID
-	ttl time.Duration // as granted
+	id    clientv3.LeaseID // of its first lease; part of every key's path
+	lease sharedLease
+
+	// outdated says that there has been an election since the lease was granted, so
+	// that it must be replaced; see election.go.
+	outdated  bool
+	oldLeases []clientv3.LeaseID // replaced, and not yet revoked
 
 	ctx          context.Context // governs the session's watches and streams
 	cancel       context.CancelFunc
@@ -62,11 +67,11 @@ type session struct {
 //
 // The answer alone proves nothing. It needs no quorum, so it can come from a
 // leader that has been replaced, while the new leader is already counting the TTL
-// down. A heartbeat counts once a later transaction finds the Raft term unchanged:
-// any leader elected after that starts every TTL anew.
+// down. A heartbeat counts once a later transaction finds that the Raft term is
+// still that of the lease: any leader elected after that starts every TTL anew.
 type heartbeat struct {
-	sent time.Time
-	term uint64
+	sent  time.Time
+	lease clientv3.LeaseID
 }
 
 // age returns how old the heartbeat is at now. The monotonic clock stops while the
@@ -76,22 +81,29 @@ func (b heartbeat) age(now time.Time) time.Duration {
 	return max(now.Sub(b.sent), now.Round(0).Sub(b.sent), 0)
 }
 
-// confirm makes a heartbeat count, given the Raft term of a transaction that was
-// sent after the heartbeat was answered. It fails if the heartbeat cannot count.
+// confirm makes a heartbeat of the session's present lease count, given the Raft
+// term of a transaction that was sent after the heartbeat was answered. It fails if
+// the heartbeat cannot count.
 func (s *session) confirm(b heartbeat, term uint64) error {
 	switch {
 	case !b.sent.After(s.confirmedAt):
 		return nil
 	case s.over():
 		return errSessionOver
-	case b.term == term:
+	case term == s.lease.term && !s.outdated:
 		s.confirmedAt = b.sent
 		return nil
 	}
-	s.heartbeat = heartbeat{sent: s.confirmedAt}
+	s.outdate()
+	return errLeaderChanged
+}
+
+// outdate stops the keep-alives of the session's lease from counting, and has the
+// lease replaced.
+func (s *session) outdate() {
+	s.outdated = true
 	s.stream.close() // it may lead to the old leader
 	s.stream = nil
-	return errLeaderChanged
 }
 
 // over reports whether the session was ended, or has gone so long without a
@@ -101,11 +113,11 @@ func (s *session) over() bool { return s.ended || s.lapsed() }
 // open reports whether the session takes new claims. A session that is about to
 // lapse does not, because it could lapse between a claim's put and the answer.
 func (s *session) open() bool {
-	return s != nil && !s.over() && time.Since(s.confirmedAt) < s.ttl*3/4
+	return s != nil && !s.over() && time.Since(s.confirmedAt) < s.lease.ttl*3/4
 }
 
 // lapsed reports whether a whole TTL has passed since the last confirmed heartbeat.
-func (s *session) lapsed() bool { return time.Since(s.confirmedAt) >= s.ttl }
+func (s *session) lapsed() bool { return time.Since(s.confirmedAt) >= s.lease.ttl }
 
 // end gives up a session whose lease or history the cluster no longer has. It
 // wakes the session's claims, which then poll and learn that they are gone.
@@ -114,6 +126,11 @@ func (d *driver) end(s *session) {
 		return
 	}
 	s.ended, s.mayHaveOrphans = true, true
+	d.wakeClaims(s)
+}
+
+// wakeClaims has each of the session's claims poll. The caller holds mu.
+func (d *driver) wakeClaims(s *session) {
 	for _, q := range s.queues {
 		for _, k := range q.keys {
 			d.wakes = append(d.wakes, wake{id: k.claim.ID})
@@ -129,14 +146,12 @@ func (d *driver) startSession(ctx context.Context, ttl time.Duration) error {
 	if err := d.checkVersion(ctx); err != nil {
 		return err
 	}
-	sent := time.Now()
-	lease, err := d.grantLease(ctx, ttl)
+	lease, first, err := d.grantSharedLease(ctx, ttl)
 	if err != nil {
 		return err
 	}
 	s := &session{
-		id: lease.ID, ttl: time.Duration(lease.TTL) * time.Second,
-		heartbeat: heartbeat{sent: sent}, confirmedAt: sent, // a grant goes through a quorum
+		id: lease.id, lease: lease, heartbeat: first, confirmedAt: first.sent,
 		keepAliveDue: make(chan struct{}, 1), queues: map[string]*localQueue{},
 	}
 	d.mu.Lock()
@@ -151,12 +166,6 @@ func (d *driver) startSession(ctx context.Context, ttl time.Duration) error {
 	}
 	d.spawn(func() { d.upkeep(s) })
 	return nil
-}
-
-func (d *driver) grantLease(ctx context.Context, ttl time.Duration) (*clientv3.LeaseGrantResponse, error) {
-	return call(ctx, d, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) {
-		return d.client.Grant(ctx, seconds(ttl))
-	})
 }
 
 // revoke ends a lease and deletes its keys. It logs a failure, which most callers
@@ -174,10 +183,16 @@ func (d *driver) revoke(ctx context.Context, lease clientv3.LeaseID) error {
 	return nil
 }
 
-// keepAlive gives the session a new heartbeat, or ends the session if its lease is
-// gone.
+// keepAlive gives the session a new heartbeat: by a keep-alive, or by a new lease if
+// the present one is outdated. A keep-alive may instead find that the lease is
+// outdated, or that it is gone, which ends the session.
 func (d *driver) keepAlive(ctx context.Context, s *session) error {
 	d.mu.Lock()
+	lease := s.lease
+	if s.outdated {
+		d.mu.Unlock()
+		return d.replaceLease(ctx, s, lease)
+	}
 	st := s.stream
 	s.stream = nil
 	d.mu.Unlock()
@@ -185,12 +200,12 @@ func (d *driver) keepAlive(ctx context.Context, s *session) error {
 	sent := time.Now()
 	reply, err := call(ctx, d, func(ctx context.Context) (*pb.LeaseKeepAliveResponse, error) {
 		if st != nil { // it may have broken while idle
-			if reply, err := st.exchange(ctx, d, s.id); err == nil {
+			if reply, err := st.exchange(ctx, d, lease.id); err == nil {
 				return reply, nil
 			}
 		}
 		st = newStream(s.ctx)
-		return st.exchange(ctx, d, s.id)
+		return st.exchange(ctx, d, lease.id)
 	})
 
 	d.mu.Lock()
@@ -200,13 +215,22 @@ func (d *driver) keepAlive(ctx context.Context, s *session) error {
 	} else {
 		st.close()
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	d.noteTerm(reply.GetHeader())
+	switch {
+	case s.lease != lease: // it has been replaced meanwhile
+	case reply.TTL <= 0 && reply.GetHeader().GetRaftTerm() < lease.term:
+		// Either a replaced leader has never heard of the lease, or the cluster was
+		// restored. Moving the keys will show whether they are still there.
+		s.outdate()
 	case reply.TTL <= 0:
 		d.end(s)
+	case reply.GetHeader().GetRaftTerm() > lease.term:
+		s.outdate()
 	case sent.After(s.heartbeat.sent):
-		s.heartbeat = heartbeat{sent: sent, term: reply.GetHeader().GetRaftTerm()}
+		s.heartbeat = heartbeat{sent: sent, lease: lease.id}
 	}
 	return nil
 }

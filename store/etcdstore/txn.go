@@ -15,11 +15,12 @@ import (
 // queues that earlier checks in the same transaction read whole.
 func (p *pendingStep) appendOps(ops []clientv3.Op, alreadyRead map[*localQueue]bool) []clientv3.Op {
 	k, q := p.key, p.key.queue
+	p.putsOn = 0
 	switch p.action {
 	case remove, withdraw:
 		return append(ops, p.deleteOp())
 	case check:
-		ops = append(ops, clientv3.OpGet(k.path))
+		ops = append(ops, p.checkOp())
 		p.readsQueue = !k.held && !alreadyRead[q] && (!q.mirror.long() || q.mirror.stalled())
 		if p.readsQueue {
 			alreadyRead[q] = true
@@ -28,6 +29,16 @@ func (p *pendingStep) appendOps(ops []clientv3.Op, alreadyRead map[*localQueue]b
 		return ops
 	}
 	return append(ops, p.putOp())
+}
+
+// checkOp returns the operation that reads the step's key, after a move if it needs one.
+func (p *pendingStep) checkOp() clientv3.Op {
+	k := p.key
+	if !k.needsMove() {
+		return clientv3.OpGet(k.path)
+	}
+	p.putsOn = k.queue.session.lease.id
+	return moveOp(k.path, k.value, k.revision, k.lease, p.putsOn)
 }
 
 // putOp returns the operation that creates the step's key. If the queue was empty,
@@ -41,7 +52,8 @@ func (p *pendingStep) putOp() clientv3.Op {
 	if !p.readsQueue {
 		queueRead = clientv3.OpGet(q.prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
 	}
-	create := clientv3.OpPut(k.path, k.value, clientv3.WithLease(q.session.id))
+	p.putsOn = q.session.lease.id
+	create := clientv3.OpPut(k.path, k.value, clientv3.WithLease(p.putsOn))
 	empty := clientv3.Compare(clientv3.CreateRevision(q.prefix), "=", 0).WithPrefix()
 	if p.action == putIfEmpty {
 		return onlyIf(empty, []clientv3.Op{create}, clientv3.OpGet(k.path), queueRead)
@@ -71,8 +83,10 @@ func (p *pendingStep) deleteOp() clientv3.Op {
 func (d *driver) applyError(p *pendingStep, err error) {
 	k, s := p.key, p.key.queue.session
 	switch {
-	case p.puts() && errors.Is(err, rpctypes.ErrLeaseNotFound):
-		d.end(s) // the step's next pass starts a new session
+	case p.putsOn != 0 && errors.Is(err, rpctypes.ErrLeaseNotFound):
+		if p.putsOn == s.lease.id { // otherwise the step's next pass has the new lease
+			d.end(s) // the next pass of a join starts a new session
+		}
 	case p.action == withdraw:
 		k.abandon()
 		p.finishEnded()
@@ -98,6 +112,7 @@ func (d *driver) applyReply(p *pendingStep, reply *clientv3.TxnResponse) {
 		d.end(s) // the cluster was restored or rebuilt
 	}
 	s.revision = max(s.revision, reply.Header.Revision)
+	d.noteTerm(reply.Header)
 	own := reply.Responses[p.firstOp:]
 	switch p.action {
 	case remove, withdraw:
@@ -130,9 +145,10 @@ func (p *pendingStep) applyDelete(reply *pb.ResponseOp) {
 func (d *driver) applyCheck(p *pendingStep, replies []*pb.ResponseOp, header *pb.ResponseHeader) {
 	k, q := p.key, p.key.queue
 	st := stateOf(k.claim)
-	kvs := replies[0].GetResponseRange().GetKvs()
+	kvs := keyRead(replies[0]).GetKvs()
 	stored := len(kvs) == 1 && k.owns(kvs[0])
-	if !st.ended() && (!stored || q.session.over()) {
+	inSession := !st.ended() && st.detached == nil
+	if inSession && (!stored || q.session.over()) {
 		if st.answered || !p.joins() { // otherwise the next pass joins afresh
 			st.end(seam.Result{State: seam.Gone})
 		}
@@ -149,10 +165,13 @@ func (d *driver) applyCheck(p *pendingStep, replies []*pb.ResponseOp, header *pb
 	if justFound {
 		k.revision = kvs[0].CreateRevision
 	}
+	if stored && inSession && k.lease != q.session.lease.id { // a late answer must not undo a move
+		k.lease = clientv3.LeaseID(kvs[0].Lease)
+	}
 	if p.readsQueue || justFound {
 		d.grantHolders(q)
 	}
-	if !st.ended() && !k.forgotten {
+	if inSession && !st.ended() && !k.forgotten {
 		d.answer(p, header, q.mirror.ahead(k.path))
 	}
 }
@@ -175,9 +194,9 @@ func (d *driver) applyPut(p *pendingStep, reply *pb.TxnResponse, header *pb.Resp
 		// put created it again, the check in the next pass finds out.
 		return
 	case reply.Succeeded:
-		k.revision = header.Revision
+		k.revision, k.lease = header.Revision, p.putsOn
 	case len(kvs) == 1 && k.owns(kvs[0]):
-		k.revision = kvs[0].CreateRevision
+		k.revision, k.lease = kvs[0].CreateRevision, clientv3.LeaseID(kvs[0].Lease)
 	case len(kvs) == 1:
 		// The delayed put of an earlier claim has taken the key.
 		q.session.reserveKey(q.prefix, k.claim)
@@ -221,7 +240,8 @@ func (d *driver) locateJoin(p *pendingStep, queueRead *pb.RangeResponse, header 
 	}
 }
 
-// answer finishes a step whose key is in the queue, with Held or Waiting.
+// answer finishes a step whose key is in the queue, with Held or Waiting. If the
+// session's lease has been replaced, it may leave the step for another pass.
 func (d *driver) answer(p *pendingStep, header *pb.ResponseHeader, ahead int) {
 	k, s := p.key, p.key.queue.session
 	result := seam.Result{State: seam.Held, Token: k.revision}
@@ -229,11 +249,14 @@ func (d *driver) answer(p *pendingStep, header *pb.ResponseHeader, ahead int) {
 		result = seam.Result{State: seam.Waiting, Poll: seam.PollAfter(ahead, 0)}
 	}
 	if !p.heartbeat.sent.IsZero() {
+		if p.heartbeat.lease != s.lease.id || k.lease != s.lease.id {
+			return
+		}
 		if err := s.confirm(p.heartbeat, header.RaftTerm); err != nil {
 			p.finish(seam.Result{}, d.errorf("%w", err))
 			return
 		}
-		result.TTL = s.ttl - p.heartbeat.age(p.start)
+		result.TTL = s.lease.ttl - p.heartbeat.age(p.start)
 	}
 	stateOf(k.claim).answered = true
 	if k.held {

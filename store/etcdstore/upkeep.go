@@ -30,11 +30,13 @@ const (
 func (d *driver) upkeep(s *session) {
 	mayHaveOrphans := d.serve(s)
 	s.cancel()
-	for mayHaveOrphans {
-		if err := d.revoke(d.ctx, s.id); err == nil {
-			break
-		}
-		if err := sleep(d.ctx, upkeepPeriod); err != nil {
+	d.mu.Lock()
+	leases := s.leases()
+	d.mu.Unlock()
+	for mayHaveOrphans && len(leases) > 0 {
+		if err := d.revoke(d.ctx, leases[0]); err == nil {
+			leases = leases[1:]
+		} else if err := sleep(d.ctx, upkeepPeriod); err != nil {
 			return
 		}
 	}
@@ -44,9 +46,9 @@ func (d *driver) upkeep(s *session) {
 	maps.DeleteFunc(d.current, func(_ int64, current *session) bool { return current == s })
 }
 
-// serve does the session's regular chores: keep-alives, audits and ending idle
-// watches. It returns once no claim relies on the session or ever will, and
-// reports whether the lease may still have keys.
+// serve does the session's regular chores: keep-alives, audits, and ending idle
+// watches and old leases. It returns once no claim relies on the session or ever
+// will, and reports whether its leases may still have keys.
 func (d *driver) serve(s *session) (mayHaveOrphans bool) {
 	timer := time.NewTimer(upkeepPeriod)
 	defer timer.Stop()
@@ -73,6 +75,7 @@ func (d *driver) serve(s *session) (mayHaveOrphans bool) {
 			return mayHaveOrphans
 		}
 		timer.Reset(period)
+		d.runChore(s, "revoking a replaced etcd lease", d.revokeOldLeases)
 		d.runChore(s, "listing the keys of an etcd lease", d.audit)
 	}
 }
@@ -90,7 +93,7 @@ func (d *driver) runChore(s *session, what string, chore func(context.Context, *
 // keepAhead sends the keep-alive that a join would soon have to wait for.
 func (d *driver) keepAhead(ctx context.Context, s *session) error {
 	d.mu.Lock()
-	needless := s.over() || s.heartbeat.age(time.Now()) <= s.ttl/keepAheadAge
+	needless := s.over() || s.heartbeat.age(time.Now()) <= s.lease.ttl/keepAheadAge
 	d.mu.Unlock()
 	if needless {
 		return nil
@@ -104,13 +107,13 @@ func (d *driver) keepAhead(ctx context.Context, s *session) error {
 // from it is told to poll, and an unexpected key is read again.
 func (d *driver) audit(ctx context.Context, s *session) error {
 	d.mu.Lock()
-	holders, mayHaveOrphans := s.holdersBefore(time.Now().Add(-briefHold)), s.mayHaveOrphans
+	id, holders, mayHaveOrphans := s.lease.id, s.holdersBefore(time.Now().Add(-briefHold)), s.mayHaveOrphans
 	d.mu.Unlock()
 	if len(holders) == 0 && !mayHaveOrphans {
 		return nil
 	}
 	lease, err := call(ctx, d, func(ctx context.Context) (*clientv3.LeaseTimeToLiveResponse, error) {
-		return d.client.TimeToLive(ctx, s.id, clientv3.WithAttachedKeys())
+		return d.client.TimeToLive(ctx, id, clientv3.WithAttachedKeys())
 	})
 	if err != nil {
 		return err
@@ -167,7 +170,7 @@ func (d *driver) sweep(ctx context.Context, s *session, keys []string) error {
 	d.mu.Lock()
 	for i, key := range keys {
 		for _, kv := range reply.Responses[i].GetResponseRange().GetKvs() {
-			if k := s.keyAt(key); kv.Lease == int64(s.id) && (k == nil || k.value != string(kv.Value)) {
+			if k := s.keyAt(key); kv.Lease == int64(s.lease.id) && (k == nil || k.value != string(kv.Value)) {
 				// A key that has been written since may have been detached.
 				deletes = append(deletes, onlyIf(unchanged(key, []*mvccpb.KeyValue{kv}), []clientv3.Op{clientv3.OpDelete(key)}))
 			}

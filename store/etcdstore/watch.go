@@ -180,7 +180,7 @@ func (d *driver) applyEvents(w *watch, events []*clientv3.Event) {
 			q.mirror.put(kv)
 		}
 		if k := q.keys[key]; k != nil && k.revision != 0 && kv.ModRevision > k.revision && !stateOf(k.claim).ended() {
-			d.wakes = append(d.wakes, wake{id: k.claim.ID}) // someone else has touched its key
+			d.wakes = append(d.wakes, wake{id: k.claim.ID}) // its key was deleted, changed or moved
 		}
 	}
 	for q := range changed {

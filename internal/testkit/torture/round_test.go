@@ -17,7 +17,7 @@ import (
 // and a share of the others. The slowest come first.
 var rounds = []Config{
 	{Store: "zk", Faults: []string{"kill-leader", "stop-client", "drop-replies", "blackhole-replies"}},
-	{Store: "etcd", Faults: []string{"kill-leader", "kill-client", "drop-replies", "blackhole"}},
+	{Store: "etcd", Faults: []string{"kill-leader", pauseLeader, "kill-client", "drop-replies", "blackhole"}},
 	{Store: "gateway", Faults: []string{"kill-gateway", "stop-gateway", "stop-client", "drop-replies"}},
 	{Store: "sentinel-wait", Faults: []string{killPrimary, "stop-client", "reset"}},
 	{Store: "cluster-wait", Faults: []string{killPrimary, "move-slot", "kill-client", "refuse"}},
@@ -96,14 +96,6 @@ func TestFenceRefusesOnlyAnOvertakenWriter(t *testing.T) {
 	for _, reading := range []client.Reading{other, fresh} {
 		if e := c.increment(reading); e.Kind != history.Write || e.Value != 1 {
 			t.Errorf("the writer of %+v got %+v", reading, e)
-		}
-	}
-}
-
-func TestOnlyOldEtcdIsExcused(t *testing.T) {
-	for version, old := range map[string]bool{"3.4.30": true, "3.4.31": false, "3.5.12": true, "3.5.13": false, "3.6.0": false, "4.0.0": false} {
-		if revokesWhenDeposed(version) != old {
-			t.Errorf("%s: want %v", version, old)
 		}
 	}
 }

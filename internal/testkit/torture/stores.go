@@ -19,6 +19,9 @@ type deployment struct {
 	// excuses are the breaks that the store's page admits, and no others.
 	excuses []history.Excuse
 
+	// firstReleaseExcuses are added to those in a run with the first release.
+	firstReleaseExcuses []history.Excuse
+
 	// lag is how much longer than the TTL the store may need after a fault.
 	lag time.Duration
 

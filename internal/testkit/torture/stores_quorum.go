@@ -4,13 +4,11 @@ package torture
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/baton/baton/internal/testkit/testserver"
@@ -82,26 +80,10 @@ func startEtcd(t testserver.T) deployment {
 			m.Await(m.Ready)
 		}
 	})
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	status, err := pb.NewMaintenanceClient(admin.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
-	if err != nil {
-		t.Fatalf("ask etcd for its version: %v", err)
-	}
-	if revokesWhenDeposed(status.Version) {
-		d.excuses = forgetsClaims(pauseLeader)
-	}
+	// The first release keeps its leases through an election, and a frozen leader
+	// that wakes up may revoke them.
+	d.firstReleaseExcuses = forgetsClaims(pauseLeader)
 	return d
-}
-
-// revokesWhenDeposed reports whether a leader of this version of etcd, stalled
-// and replaced, can revoke leases that are still being renewed.
-func revokesWhenDeposed(version string) bool {
-	var minor, patch int
-	if _, err := fmt.Sscanf(version, "3.%d.%d", &minor, &patch); err != nil {
-		return false
-	}
-	return minor < 4 || minor == 4 && patch < 31 || minor == 5 && patch < 13
 }
 
 func etcdKeys(admin *clientv3.Client) (keys []string, err error) {

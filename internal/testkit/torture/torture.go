@@ -176,6 +176,9 @@ func setUp(t testserver.T, cfg Config) *run {
 	if r.load = cmp.Or(r.load, fullLoad); !cfg.Full {
 		r.load = client.Load{}
 	}
+	if cfg.FirstRelease != "" {
+		r.excuses = append(r.excuses, r.firstReleaseExcuses...)
+	}
 	var err error
 	r.dir, err = os.MkdirTemp("", fmt.Sprintf("baton-torture-%s-%d-", cfg.Store, cfg.Seed))
 	r.must(err)
