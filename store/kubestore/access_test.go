@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/baton/baton"
@@ -168,6 +169,22 @@ func TestNotFoundFromAProxyIsNotAFreeName(t *testing.T) {
 	p.answer = func(req *http.Request) *http.Response { return respond(req, http.StatusNotFound, "<html>") }
 	_, err := p.Inspect(t.Context(), "x")
 	s.refused(err, "404")
+}
+
+func TestNotFoundThatIsCutShortIsRetried(t *testing.T) {
+	s := newSite(t)
+	p, cut := s.peer(), false
+	p.answer = func(req *http.Request) *http.Response {
+		if cut {
+			return nil
+		}
+		cut = true
+		resp := respond(req, http.StatusNotFound, "")
+		resp.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+		return resp
+	}
+	_, err := p.Mutex("x").Acquire(t.Context())
+	s.ok(err)
 }
 
 func TestRefusalByAServerThatIsStartingIsRetried(t *testing.T) {

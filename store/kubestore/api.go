@@ -164,8 +164,12 @@ func (a *api) refusal(ctx context.Context, r request, resp *http.Response) error
 		Message string
 		Details struct{ Kind string }
 	}
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&status) // a proxy may answer in HTML
-	err := fmt.Errorf("the API server at %s answered %s: %.500s",
+	body, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	if err != nil && resp.StatusCode == http.StatusNotFound {
+		return err // only the body tells a free name from a wrong address
+	}
+	_ = json.Unmarshal(body, &status) // a proxy may answer in HTML
+	err = fmt.Errorf("the API server at %s answered %s: %.500s",
 		resp.Request.URL.Host, resp.Status, cmp.Or(status.Message, "no reason given"))
 	switch code := resp.StatusCode; {
 	case code == http.StatusConflict:
