@@ -11,8 +11,8 @@ type Progress struct {
 	newest   time.Time // when the newest step that it has answered was sent
 }
 
-// AnsweredAt returns a record for steps that the store answered at the given time,
-// but that the driver has to try again.
+// AnsweredAt returns a record for steps that the store answered at the given time
+// but that the driver has to try again, or that the driver holds back until then.
 func AnsweredAt(t time.Time) *Progress { return &Progress{answered: t} }
 
 // Note records the answer to a step.

@@ -29,6 +29,12 @@ const (
 	// read before it writes, and would otherwise lose every race.
 	streakAlone  = 8
 	streakShared = 3 // if the Lease has other clients' claims
+	streakRacing = 2 // if a write has met a conflict within racingFor
+
+	racingFor = 5 * time.Second
+
+	// maxRacingGap keeps the longer gap of a race from using up a short TTL.
+	maxRacingGap = 400 * time.Millisecond
 )
 
 // lane limits how many Leases a client works on at once, for one kind of work.
@@ -62,6 +68,23 @@ type turn struct {
 	streak    int           // writes in a row, with no gap in which another client could write
 	lastWrite time.Time     // when the latest attempt ended
 	writeTime time.Duration // how long that took
+
+	lastConflict time.Time
+	pauseEnds    time.Time // when the writer's latest pause for other clients ends
+}
+
+// gap returns after how many writes in a row the writer leaves a gap, and how long
+// that is. In a race, the gap must let a rival finish the attempt that it is about
+// to lose, and then read and write.
+func (t *tracker) gap() (streak int, length time.Duration) {
+	streak, length = streakAlone, min(t.writeTime*3/2, maxPause)
+	switch {
+	case time.Since(t.lastConflict) < racingFor:
+		return streakRacing, max(length, min(4*t.writeTime, maxRacingGap))
+	case len(t.latest.claims) > len(t.tokens):
+		return streakShared, length
+	}
+	return streak, length
 }
 
 // takeSlot waits for a slot in the lane of the name's most urgent operation.
@@ -86,20 +109,50 @@ func (d *driver) takeSlot(t *tracker, batch []*operation) (release func()) {
 func (d *driver) noteWrite(t *tracker, start time.Time, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if t.streak++; err != nil || start.Sub(t.lastWrite) > t.writeTime {
+	t.streak++
+	if _, gap := t.gap(); err != nil || start.Sub(t.lastWrite) > gap*2/3 {
 		t.streak = 0
 	}
 	t.lastWrite, t.writeTime = time.Now(), time.Since(start)
 }
 
-// pauseBefore returns how long to leave the Lease to other clients, before an
-// attempt to commit a batch that has already met so many conflicts.
-func (d *driver) pauseBefore(t *tracker, batch []*operation, conflicts int) time.Duration {
+// noteConflict records that another client wrote first. The server has answered,
+// and the engine is told so: a step that loses a few races in a row would otherwise
+// look like an outage to its caller.
+func (d *driver) noteConflict(t *tracker, batch []*operation) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	t.lastConflict = time.Now()
+	t.excuseSilence(batch, t.lastConflict)
+}
+
+// excuseSilence keeps the time up to until from counting as a silence of the server,
+// for the batch and for the operations that wait behind it.
+func (t *tracker) excuseSilence(batch []*operation, until time.Time) {
+	answered := seam.AnsweredAt(until)
+	for _, op := range slices.Concat(batch, t.pending) {
+		op.setProgress(answered)
+	}
+}
+
+// pause leaves the Lease to other clients for a while, if it is their turn.
+func (d *driver) pause(t *tracker, batch []*operation, conflicts int) {
+	d.mu.Lock()
+	length := t.pauseBefore(batch, conflicts)
+	if length > 0 {
+		t.pauseEnds = time.Now().Add(length)
+		t.excuseSilence(batch, t.pauseEnds)
+	}
+	d.mu.Unlock()
+	sleep(d.ctx, length)
+}
+
+// pauseBefore returns how long to pause before an attempt to commit a batch that
+// has already met so many conflicts.
+func (t *tracker) pauseBefore(batch []*operation, conflicts int) time.Duration {
 	if conflicts == 0 {
-		if t.streak >= streakAlone || t.streak >= streakShared && len(t.latest.claims) > len(t.tokens) {
-			return min(t.writeTime*3/2, maxPause)
+		if streak, gap := t.gap(); t.streak >= streak {
+			return gap - time.Since(t.lastWrite)
 		}
 		return 0
 	}

@@ -38,7 +38,11 @@ func (d *driver) enqueue(name string, op *operation) {
 	defer d.mu.Unlock()
 	t := d.track(name)
 	t.pending = append(t.pending, op)
-	op.setProgress(&d.lanes[op.lane()].progress)
+	if time.Now().Before(t.pauseEnds) {
+		op.setProgress(seam.AnsweredAt(t.pauseEnds))
+	} else {
+		op.setProgress(&d.lanes[op.lane()].progress)
+	}
 	if op.lane() < t.waitsIn {
 		t.waitsIn = renewalLane // no lane is more urgent, so the channel is closed only once
 		close(t.hurry)
@@ -59,21 +63,21 @@ func (d *driver) enqueue(name string, op *operation) {
 func (d *driver) writePending(t *tracker) {
 	var batch []*operation
 	for conflicts := 0; len(batch) > 0 || d.morePending(t); {
-		sleep(d.ctx, d.pauseBefore(t, batch, conflicts))
+		d.pause(t, batch, conflicts)
 		release := d.takeSlot(t, batch)
 		batch = d.takePending(t, batch)
 		start := time.Now()
 		err := d.commit(t, batch, conflicts > 0)
 		if errors.Is(err, errConflict) && conflicts == 0 {
 			// That was most likely an old snapshot rather than a race.
-			noteConflict(batch)
+			d.noteConflict(t, batch)
 			start = time.Now()
 			err = d.commit(t, batch, true)
 		}
 		release()
 		d.noteWrite(t, start, err)
 		if errors.Is(err, errConflict) {
-			noteConflict(batch)
+			d.noteConflict(t, batch)
 			batch, conflicts = dropOverdue(batch, err), conflicts+1
 			continue
 		}
@@ -82,15 +86,6 @@ func (d *driver) writePending(t *tracker) {
 		}
 		d.finish(t, batch, err)
 		batch, conflicts = nil, 0
-	}
-}
-
-// noteConflict tells the engine that the server has just answered the batch. A step
-// that loses a few races in a row would otherwise look like an outage to its caller.
-func noteConflict(batch []*operation) {
-	answered := seam.AnsweredAt(time.Now())
-	for _, op := range batch {
-		op.setProgress(answered)
 	}
 }
 
