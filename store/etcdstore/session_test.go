@@ -237,5 +237,8 @@ func TestLeaveIsAnsweredOnceAnUnreachableSessionIsOver(t *testing.T) {
 	c := newClaim("a", 2*time.Second)
 	p.expect(seam.Join, c, seam.Held)
 	s.Members[0].Kill()
-	await.True(t, "an answer", func() bool { return p.do(seam.Leave, c).State == seam.Left })
+	await.True(t, "the claim to be given up", func() bool {
+		// A step that is sent as the connection breaks may hang until its deadline.
+		return receive(t, "an answer", p.submit(seam.Leave, c, c.TTL)).State == seam.Left
+	})
 }

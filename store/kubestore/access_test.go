@@ -264,3 +264,33 @@ func TestStepThatKeepsLosingRacesDoesNotLookLikeAnOutage(t *testing.T) {
 		t.Error("the server's refusals did not count as answers")
 	}
 }
+
+func TestStepThatWaitsBehindAnsweredWritesDoesNotLookLikeAnOutage(t *testing.T) {
+	s := newSite(t)
+	d, w := s.driver()
+	var progress atomic.Pointer[seam.Progress]
+	var sent time.Time
+	excused, puts := make(chan bool, 1), 0
+	w.answer = func(req *http.Request) *http.Response {
+		if req.Method != http.MethodPut {
+			return nil
+		}
+		switch now := time.Now(); puts {
+		case 0: // a second step arrives during the write of the first
+			sent = now
+			d.Submit(&seam.Step{
+				Op: seam.Join, Claim: claim("x", "B", time.Hour), Deadline: now.Add(await.Limit),
+				Progress: &progress, Done: func(seam.Result, error) {},
+			})
+		case 1:
+			excused <- progress.Load().Silence(now, sent) < now.Sub(sent)
+		}
+		puts++
+		return nil
+	}
+	s.step(d, seam.Join, claim("x", "A", time.Hour), seam.Held)
+	await.True(t, "the second write", func() bool { return len(excused) > 0 })
+	if !<-excused {
+		t.Error("the answer to the first write did not count for the step behind it")
+	}
+}

@@ -92,10 +92,16 @@ func (d *driver) takeSlot(t *tracker, batch []*operation) (release func()) {
 	for {
 		d.mu.Lock()
 		t.waitsIn, t.hurry = joinLane, make(chan struct{})
-		for _, op := range slices.Concat(batch, t.pending) {
+		waiting := slices.Concat(batch, t.pending)
+		for _, op := range waiting {
 			t.waitsIn = min(t.waitsIn, op.lane())
 		}
 		slots, hurry := d.lanes[t.waitsIn].slots, t.hurry
+		if len(slots) == cap(slots) { // they wait behind other names, whose answers count for them
+			for _, op := range waiting {
+				op.setProgress(&d.lanes[op.lane()].progress)
+			}
+		}
 		d.mu.Unlock()
 		select {
 		case slots <- struct{}{}:
@@ -124,6 +130,14 @@ func (d *driver) noteConflict(t *tracker, batch []*operation) {
 	defer d.mu.Unlock()
 	t.lastConflict = time.Now()
 	t.excuseSilence(batch, t.lastConflict)
+}
+
+// noteAnswer records that the server has answered a request for the name. The batch,
+// if it is not done yet, and the operations behind it are only waiting their turn.
+func (d *driver) noteAnswer(t *tracker, batch []*operation) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t.excuseSilence(batch, time.Now())
 }
 
 // excuseSilence keeps the time up to until from counting as a silence of the server,

@@ -81,6 +81,9 @@ func (d *driver) writePending(t *tracker) {
 			batch, conflicts = dropOverdue(batch, err), conflicts+1
 			continue
 		}
+		if err == nil {
+			d.noteAnswer(t, nil)
+		}
 		for _, op := range batch { // its answer counts for the steps behind it in the lane
 			op.setProgress(&d.lanes[op.lane()].progress)
 		}
@@ -174,6 +177,7 @@ func (d *driver) commit(t *tracker, batch []*operation, readFirst bool) (err err
 	if base.err != nil {
 		return base.err
 	}
+	d.noteAnswer(t, batch)
 	if next := apply(base, tokens, batch); next.changed() {
 		return d.store(ctx, t, next, batch)
 	}
