@@ -46,7 +46,10 @@ func server(t testing.TB) *testserver.Kube {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.server == nil {
-		shared.server = testserver.StartKube(untilExit{t})
+		// While other tests keep the disk busy, one flush can take most of a second, and
+		// the server then really is unavailable. Only a benchmark needs etcd to flush.
+		_, benchmark := t.(*testing.B)
+		shared.server = testserver.StartKube(untilExit{t}, fmt.Sprint("--unsafe-no-fsync=", !benchmark))
 	}
 	return shared.server
 }

@@ -49,10 +49,11 @@ func FindKube(t T, name string) string {
 
 // StartKube runs an API server until the test ends. That takes some seconds of
 // CPU, so a package's tests should share one, each in a namespace of its own.
-func StartKube(t T) *Kube {
+// The arguments are added to the command line of the server's etcd.
+func StartKube(t T, etcdArgs ...string) *Kube {
 	t.Helper()
 	path, dir, port := FindKube(t, "kube-apiserver"), TempDir(t, false), FreePort(t)
-	k := &Kube{Etcd: StartEtcd(t, EtcdOptions{}), Addr: Addr(port), Cert: NewCert(t), Token: rand.Text()}
+	k := &Kube{Etcd: StartEtcd(t, EtcdOptions{Args: etcdArgs}), Addr: Addr(port), Cert: NewCert(t), Token: rand.Text()}
 	transport := &http.Transport{TLSClientConfig: k.Cert.Config.Clone()}
 	transport.TLSClientConfig.Certificates = nil
 	t.Cleanup(transport.CloseIdleConnections)
