@@ -131,9 +131,7 @@ func TestClaimStillWorksAfterADetachOfUnknownOutcome(t *testing.T) {
 			}
 			p.expect(seam.Leave, c, seam.Left)
 			check(t, p.Close(t.Context()))
-			if leases, keys := s.leases(), s.keys("/"); len(leases)+len(keys) > 0 {
-				t.Fatalf("left the leases %v and the keys %v", leases, keys)
-			}
+			s.expectEmpty()
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -67,9 +66,7 @@ func TestReplacedLeaderCannotEndAClaimThatWasRenewedSince(t *testing.T) {
 	}
 	p.expect(seam.Leave, handle, seam.Left)
 	check(t, p.Close(t.Context()))
-	if leases, keys := s.leases(), s.keys("/"); len(leases)+len(keys) > 0 {
-		t.Errorf("left the leases %v and the keys %v", leases, keys)
-	}
+	s.expectEmpty()
 }
 
 func TestOldLeaseIsRevokedOnlyOnceEveryClaimHasLeftIt(t *testing.T) {
@@ -83,7 +80,7 @@ func TestOldLeaseIsRevokedOnlyOnceEveryClaimHasLeftIt(t *testing.T) {
 
 	// The sweep of an orphan shows that the session's upkeep has had its turn.
 	orphan := newClaim("orphan", longTTL)
-	deliver := delayPut(p, orphan)
+	deliver := delay(p, seam.Join, orphan)
 	p.expect(seam.Leave, orphan, seam.Gone)
 	check(t, deliver())
 	s.awaitKeys("/baton/orphan/", 0)
@@ -102,14 +99,7 @@ func TestMoveThatArrivesLateLeavesTheKeyOnItsNewestLease(t *testing.T) {
 	handle := p.detach(c)
 	p.expect(seam.Renew, handle, seam.Held)
 
-	var delayed *pb.TxnRequest
-	p.once(func(request *pb.TxnRequest, _ sendFunc) (*pb.TxnResponse, error) {
-		delayed = request
-		return nil, errors.New("no answer")
-	})
-	if got := p.do(seam.Renew, handle); got.err == nil {
-		t.Fatalf("the renewal answered %+v", got.Result)
-	}
+	deliver := delay(p, seam.Renew, handle)
 	leaseOfKey := func() int64 {
 		stored, err := s.admin.Get(t.Context(), "/baton/a/", clientv3.WithPrefix())
 		check(t, err)
@@ -117,7 +107,7 @@ func TestMoveThatArrivesLateLeavesTheKeyOnItsNewestLease(t *testing.T) {
 	}
 	s.probe().expect(seam.Renew, resumed(c, handle.Location), seam.Held)
 	newest := leaseOfKey()
-	check(t, second(p.KVClient.Txn(t.Context(), delayed)))
+	check(t, deliver())
 	if got := leaseOfKey(); got != newest {
 		t.Errorf("the key went from the lease %x back to %x", newest, got)
 	}

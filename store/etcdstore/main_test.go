@@ -95,6 +95,14 @@ func (s *site) leases() []clientv3.LeaseStatus {
 	return reply.Leases
 }
 
+// expectEmpty checks that the cluster has no lease and no key.
+func (s *site) expectEmpty() {
+	s.t.Helper()
+	if leases, keys := s.leases(), s.keys("/"); len(leases)+len(keys) > 0 {
+		s.t.Fatalf("the leases %v and the keys %v are left", leases, keys)
+	}
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -31,9 +31,7 @@ func TestClaimsShareOneLeasePerTTLUntilClose(t *testing.T) {
 		t.Errorf("%d leases for two TTLs", len(leases))
 	}
 	check(t, locks.Close())
-	if leases, keys := s.leases(), s.keys("/"); len(leases)+len(keys) > 0 {
-		t.Errorf("Close left leases %v and keys %v", leases, keys)
-	}
+	s.expectEmpty()
 }
 
 func TestLeaseWithoutClaimsExpires(t *testing.T) {
@@ -137,16 +135,16 @@ func TestClientWithANamespaceKeepsToIt(t *testing.T) {
 	receive(t, "the hand-over", second)
 }
 
-// delayPut makes the claim's join fail, and returns a function that delivers it.
-func delayPut(p *probe, c *seam.Claim) (deliver func() error) {
+// delay makes a step fail, and returns a function that delivers its request.
+func delay(p *probe, op seam.Op, c *seam.Claim) (deliver func() error) {
 	p.t.Helper()
 	var delayed *pb.TxnRequest
 	p.once(func(request *pb.TxnRequest, _ sendFunc) (*pb.TxnResponse, error) {
 		delayed = request
 		return nil, errors.New("no answer")
 	})
-	if got := p.do(seam.Join, c); got.err == nil {
-		p.t.Fatalf("the join answered %+v", got.Result)
+	if got := p.do(op, c); got.err == nil {
+		p.t.Fatalf("the step answered %+v", got.Result)
 	}
 	return func() error {
 		_, err := p.KVClient.Txn(p.t.Context(), delayed)
@@ -159,7 +157,7 @@ func TestPutThatLandsAfterItsDeleteIsSwept(t *testing.T) {
 	p := s.probe()
 	keeper, late, next := newClaim("keeper", longTTL), newClaim("a", longTTL), newClaim("a", longTTL)
 	p.expect(seam.Join, keeper, seam.Held)
-	deliver := delayPut(p, late)
+	deliver := delay(p, seam.Join, late)
 	p.expect(seam.Leave, late, seam.Gone)
 	check(t, deliver())
 	s.awaitKeys("/baton/a/", 0)
@@ -181,7 +179,7 @@ func TestPutOfUnknownOutcomeCannotOutliveTheLastClaim(t *testing.T) {
 	s := startOne(t)
 	p := s.probe()
 	late := newClaim("a", longTTL)
-	deliver := delayPut(p, late)
+	deliver := delay(p, seam.Join, late)
 	p.expect(seam.Leave, late, seam.Gone)
 	await.True(t, "the lease to be revoked", func() bool { return len(s.leases()) == 0 })
 	if err := deliver(); err == nil {
@@ -193,7 +191,7 @@ func TestDelayedPutDoesNotReviveAnEvictedClaim(t *testing.T) {
 	s := startOne(t)
 	p := s.probe()
 	c := newClaim("a", longTTL)
-	deliver := delayPut(p, c)
+	deliver := delay(p, seam.Join, c)
 	p.expect(seam.Join, c, seam.Held)
 	_, err := p.Evict(t.Context(), "a", c.ID)
 	check(t, err)
