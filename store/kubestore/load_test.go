@@ -39,11 +39,21 @@ func TestCrowdInOneProcessRenewsWithOneWriteAndDoesNotPoll(t *testing.T) {
 		s.queue(lock, "baton-x")
 		time.Sleep(ttl / 3 / 20) // so that each would renew at a time of its own
 	}
-	before := p.total()
-	time.Sleep(periods * ttl / 3)
-	s.ok(held.Err())
+	awaitRenewal := func() {
+		until := held.ValidUntil()
+		await.True(t, "the lease is renewed", func() bool { return held.ValidUntil().After(until) })
+	}
+	awaitRenewal()
+	start := time.Now()
+	before, writesBefore := p.total(), p.count("PUT")
+	for range periods {
+		awaitRenewal()
+	}
+	if elapsed := time.Since(start); elapsed < (periods-1)*ttl/3 {
+		t.Errorf("the lease was renewed %d times in %v", periods, elapsed)
+	}
 	if requests := p.total() - before; requests > periods+1 {
-		t.Errorf("%d periods of renewal took %d requests", periods, requests)
+		t.Errorf("%d renewals took %d requests, of which %d were writes", periods, requests, p.count("PUT")-writesBefore)
 	}
 }
 

@@ -35,6 +35,10 @@ const (
 
 	// maxRacingGap keeps the longer gap of a race from using up a short TTL.
 	maxRacingGap = 400 * time.Millisecond
+
+	// maxGather is the longest that a renewal waits for those of the client's other
+	// claims on the name.
+	maxGather = 50 * time.Millisecond
 )
 
 // lane limits how many Leases a client works on at once, for one kind of work.
@@ -85,6 +89,22 @@ func (t *tracker) gap() (streak int, length time.Duration) {
 		return streakShared, length
 	}
 	return streak, length
+}
+
+// gatherRenewals gives the renewals of a name's claims a moment to arrive, unless
+// other work is pending too. They fall due together but are submitted one by one,
+// and a write that left after the first would leave the rest to further requests.
+func (d *driver) gatherRenewals(t *tracker) {
+	incomplete := func() bool {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return len(t.pending) < len(t.tokens) && !slices.ContainsFunc(t.pending, func(op *operation) bool { return !op.is(seam.Renew) })
+	}
+	for start := time.Now(); incomplete() && time.Since(start) < maxGather; {
+		if !sleep(d.ctx, time.Millisecond) {
+			return
+		}
+	}
 }
 
 // takeSlot waits for a slot in the lane of the name's most urgent operation.

@@ -64,6 +64,9 @@ func (d *driver) writePending(t *tracker) {
 	var batch []*operation
 	for conflicts := 0; len(batch) > 0 || d.morePending(t); {
 		d.pause(t, batch, conflicts)
+		if len(batch) == 0 {
+			d.gatherRenewals(t)
+		}
 		release := d.takeSlot(t, batch)
 		batch = d.takePending(t, batch)
 		start := time.Now()
