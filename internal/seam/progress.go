@@ -7,6 +7,10 @@ import "time"
 // that only waits its turn. Repeating those too would make the backlog grow for
 // ever. Only the engine calls its methods.
 type Progress struct {
+	// OneCallAtATime says that the driver finishes a call, with all its steps, before
+	// it starts the next. It then passes over no step, in whatever order it answers.
+	OneCallAtATime bool
+
 	answered time.Time // when the store last answered any step
 	newest   time.Time // when the newest step that it has answered was sent
 }
@@ -26,7 +30,7 @@ func (p *Progress) Note(now, sent time.Time) {
 // no sign of progress. An answer to an earlier step is such a sign, unless a later
 // step has been answered too, which shows that this one was passed over.
 func (p *Progress) Silence(now, sent time.Time) time.Duration {
-	if overtaken := p.newest.After(sent); overtaken || p.answered.Before(sent) {
+	if overtaken := p.newest.After(sent) && !p.OneCallAtATime; overtaken || p.answered.Before(sent) {
 		return now.Sub(sent)
 	}
 	return now.Sub(p.answered)

@@ -87,11 +87,32 @@ func (s *session) send(ctx context.Context, steps []*seam.Step) {
 
 // round takes the earliest task of each claim one action further.
 func (s *session) round(ctx context.Context, tasks []*task) {
-	var decided, pending []*task
+	pending := s.planAll(tasks)
+	if len(pending) == 0 {
+		return
+	}
+	err := s.await(ctx)
+	if err == nil && ctx.Err() != nil {
+		err = s.describe(errors.New("the step took too long"))
+	}
+	if err != nil {
+		s.fail(pending, err)
+		return
+	}
+	_ = forEach(group(pending), func(_ int, tasks []*task) error {
+		s.fail(tasks, s.describe(s.act(tasks)))
+		return nil
+	})
+}
+
+// planAll plans the earliest unfinished task of each claim. It answers those that
+// need nothing more, and returns the others.
+func (s *session) planAll(tasks []*task) (pending []*task) {
+	var decided []*task
 	seen := make(map[*claim]bool)
 	s.mu.Lock()
 	for _, t := range tasks {
-		if seen[t.claim] {
+		if t.done || seen[t.claim] {
 			continue
 		}
 		seen[t.claim] = true
@@ -108,21 +129,7 @@ func (s *session) round(ctx context.Context, tasks []*task) {
 	for _, t := range decided {
 		s.conclude(t)
 	}
-	if len(pending) == 0 {
-		return
-	}
-	err := s.await(ctx)
-	if err == nil && ctx.Err() != nil {
-		err = s.describe(errors.New("the step took too long"))
-	}
-	if err != nil {
-		s.fail(pending, err)
-		return
-	}
-	_ = forEach(group(pending), func(_ int, tasks []*task) error {
-		s.fail(tasks, s.describe(s.act(tasks)))
-		return nil
-	})
+	return pending
 }
 
 // plan decides what a task needs next. The caller holds the mutex.

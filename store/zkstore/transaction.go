@@ -99,20 +99,24 @@ func (s *session) rejected(tasks []*task, replies []zk.MultiResponse, err error)
 		}
 		return err
 	}
-	var failed *task
-	for _, failed = range tasks {
-		i -= len(failed.ops)
-		if i < 0 {
-			break
-		}
+	passed := 0
+	for ; passed < len(tasks)-1 && i >= len(tasks[passed].ops); passed++ {
+		i -= len(tasks[passed].ops)
 	}
+	failed := tasks[passed]
 	if !errors.Is(err, zk.ErrNoNode) {
 		s.fail([]*task{failed}, s.describe(withPath(failed.claim.dir, err)))
 		return nil
 	}
-	// The server names only the first missing node. Check the other tasks' nodes
+	// Releases and renewals come first in a transaction, so they are usually among the
+	// tasks that passed. Answer them now, since creating parents takes much longer.
+	if sound := tasks[:passed]; len(sound) > 0 {
+		s.fail(sound, s.describe(s.commit(sound)))
+		s.planAll(sound)
+	}
+	// The server names only the first missing node. Check the later tasks' nodes
 	// too, or a batch of new names would take one transaction for each.
-	return forEach(tasks, func(_ int, t *task) error {
+	return forEach(tasks[passed:], func(_ int, t *task) error {
 		s.fail([]*task{t}, s.describe(s.handleMissingNode(t, failed)))
 		return nil
 	})

@@ -81,7 +81,9 @@ type Queue struct {
 // New returns an empty queue.
 func New(cfg Config) *Queue {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Queue{cfg: cfg, ctx: ctx, cancel: cancel, work: make(chan struct{}, 1)}
+	q := &Queue{cfg: cfg, ctx: ctx, cancel: cancel, work: make(chan struct{}, 1)}
+	q.progress.OneCallAtATime = cfg.MaxInFlight == 1 && cfg.SecondCallAt == 0
+	return q
 }
 
 // Add queues a step. It does not block, except as [Config.Direct] allows.

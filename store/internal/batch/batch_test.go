@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -58,6 +59,20 @@ func TestStepsCombineOnlyWhileACallIsOut(t *testing.T) {
 			t.Errorf("the calls carry %v steps, over %v; want %v at once", sizes, time.Since(start), want)
 		}
 	})
+}
+
+func TestLaterAnswerShowsAStepToBeStuckOnlyIfCallsOverlap(t *testing.T) {
+	for flights, want := range map[int]time.Duration{1: time.Second, 2: 3 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			var progress atomic.Pointer[seam.Progress]
+			sent := time.Now()
+			serve(t, flights, 0).Add(&seam.Step{Deadline: sent.Add(time.Hour), Progress: &progress, Done: func(seam.Result, error) {}})
+			progress.Load().Note(sent.Add(2*time.Second), sent.Add(time.Second))
+			if got := progress.Load().Silence(sent.Add(3*time.Second), sent); got != want {
+				t.Errorf("with %d calls at a time the silence is %v, want %v", flights, got, want)
+			}
+		})
+	}
 }
 
 func TestStuckCallHoldsUpOthersOnlyForTheStall(t *testing.T) {
