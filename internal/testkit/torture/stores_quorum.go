@@ -37,7 +37,9 @@ func quorumFaults(servers []*testserver.Process, leader func() *testserver.Proce
 
 func startZooKeeper(t testserver.T) deployment {
 	// Followers give up on a silent leader after 20 ticks, which is one TTL.
-	z := testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{Members: 3, Optimize: true, Reap: time.Second, Settings: []string{"syncLimit=20"}})
+	// The JVM's optimizing compiler stays off. After each restart it would take
+	// nearly half of a small machine for longer than the run leaves a server up.
+	z := testserver.StartZooKeeper(t, testserver.ZooKeeperConfig{Members: 3, Reap: 5 * time.Second, Settings: []string{"syncLimit=20"}})
 	d := deployment{url: z.URL(), lag: electionLag, noHandles: true, residue: func() ([]string, error) { return zooKeeperNodes(z) }}
 	// A name that has lain idle costs three more transactions, for its parent node.
 	d.load = client.Load{Spread: 48, SpreadNames: 512, Keepers: 8, Crowd: 100, Combined: 16}
