@@ -8,14 +8,24 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-const (
-	// turn is how long a client hands a name from one of its own waiters to the
-	// next, which takes no contest, before it lets other clients go first.
-	turn = 50 * time.Millisecond
+// turn returns how long a client hands a name from one of its own waiters to the
+// next, which takes no contest, before it lets other clients go first. A contest
+// costs a few votes, so the turn grows with the time that a vote took.
+func turn(took time.Duration) time.Duration {
+	return min(max(8*took, 50*time.Millisecond), time.Second)
+}
 
-	// longestPause bounds the pause between a waiter's attempts.
-	longestPause = 100 * time.Millisecond
-)
+// pauseAfterTurn returns how long other clients have to take the name. It grows less
+// than the turn does, so that one slow vote does not leave the name idle for long.
+func pauseAfterTurn(took time.Duration) time.Duration {
+	return min(8*took, max(2*took, 100*time.Millisecond), seam.FallbackPoll)
+}
+
+// longestPause bounds the pause between a waiter's attempts. It grows with the time
+// that a vote took, since pauses shorter than a vote do not keep contenders apart.
+func longestPause(took time.Duration) time.Duration {
+	return min(max(8*took, 100*time.Millisecond), seam.FallbackPoll)
+}
 
 // localWaiters holds this client's waiters for one name. Once the name has been found
 // taken, only the first of them asks the nodes.
@@ -53,7 +63,7 @@ func (d *driver) keepWaiting(c *claim, o *outcome, took time.Duration) (wake str
 	}
 	l.failures++
 	l.turnEnds = time.Time{}
-	l.notBefore = time.Now().Add(rand.N(min(took<<min(l.failures, 4), longestPause) + 1))
+	l.notBefore = time.Now().Add(rand.N(min(took<<min(l.failures, 4), longestPause(took)) + 1))
 	if l.missed {
 		return d.nextToAsk(c.Name)
 	}
@@ -71,7 +81,7 @@ func (d *driver) admit(c *claim) (wake string) {
 		l.holder, l.blocked = c, true
 	}
 	if l.turnEnds.IsZero() {
-		l.turnEnds = time.Now().Add(turn)
+		l.turnEnds = time.Now().Add(turn(c.attempt.took))
 	}
 	return d.unqueue(c)
 }
@@ -100,7 +110,7 @@ func (d *driver) handOver(c *claim) (wake string) {
 	}
 	l.holder = nil
 	if now := time.Now(); now.After(l.turnEnds) {
-		l.turnEnds, l.notBefore = time.Time{}, now.Add(min(8*c.attempt.took, longestPause))
+		l.turnEnds, l.notBefore = time.Time{}, now.Add(pauseAfterTurn(c.attempt.took))
 	}
 	return d.nextToAsk(c.Name)
 }
