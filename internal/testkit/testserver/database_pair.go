@@ -104,7 +104,8 @@ func (p *MariaDBPair) Promote() {
 }
 
 // Rebuild empties Standby, which may be dead or paused, and has it replicate
-// all that the primary has ever logged. It returns once the replica is connected.
+// all that the primary has ever logged. It returns once the replica is connected
+// and the primary completes commits again.
 func (p *MariaDBPair) Rebuild() {
 	p.t.Helper()
 	p.Standby.Process.Kill()
@@ -132,6 +133,9 @@ func (p *MariaDBPair) follow() {
 			MASTER_USE_GTID = slave_pos, MASTER_CONNECT_RETRY = 1`, host, port, sqlUser, sqlPassword),
 		"START SLAVE")
 	p.Primary.Process.Await(p.Primary.Admin.finds("SELECT 1 FROM information_schema.processlist WHERE command = 'Binlog Dump'"))
+	// With semisync, commits wait until the replica has received the whole log, which takes
+	// seconds after a heavy load. This statement changes nothing, but is logged and waits too.
+	p.Primary.Admin.run(p.t, "DROP DATABASE IF EXISTS never_created")
 }
 
 // appliedAll returns nil once a replica has applied all that it has received.
