@@ -91,6 +91,23 @@ func TestMariaDBPairKeepsCommitsAcrossFailovers(t *testing.T) {
 	checkFailovers(t, pair, func() (*testserver.Process, testserver.Database) { return pair.Primary.Process, pair.Primary.Admin })
 }
 
+func TestRebuiltMariaDBReplicaHasReceivedALongLog(t *testing.T) {
+	t.Parallel()
+	const megabytes = 64
+	pair := testserver.StartMariaDBPair(t, true)
+	db := pair.Primary.Admin.Open(t)
+	execSQL(t, db, "CREATE TABLE kept (filler LONGBLOB)")
+	for range megabytes {
+		execSQL(t, db, "INSERT INTO kept VALUES (REPEAT('x', 1 << 20))")
+	}
+	pair.Rebuild()
+	pair.Primary.Process.Kill()
+	pair.Promote()
+	if n := selectInt(t, pair.Primary.Admin.Open(t), "SELECT count(*) FROM kept"); n != megabytes {
+		t.Errorf("the replica has %d rows, want %d", n, megabytes)
+	}
+}
+
 type sqlPair interface {
 	Promote()
 	Rebuild()
