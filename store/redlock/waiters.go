@@ -8,21 +8,22 @@ import (
 	"github.com/baton/baton/internal/seam"
 )
 
-// turn returns how long a client hands a name from one of its own waiters to the
-// next, which takes no contest, before it lets other clients go first. A contest
-// costs a few votes, so the turn grows with the time that a vote took.
+// turn returns how long a client passes a name among its own waiters before it lets
+// other clients go first, given how long a vote took. Passing it on takes one vote,
+// whereas clients that compete for it need several, so slow votes get a longer turn.
 func turn(took time.Duration) time.Duration {
 	return min(max(8*took, 50*time.Millisecond), time.Second)
 }
 
-// pauseAfterTurn returns how long other clients have to take the name. It grows less
-// than the turn does, so that one slow vote does not leave the name idle for long.
+// pauseAfterTurn returns how long a client waits after its turn, so that another can
+// take the name. If no other client wants it, the name is idle for that long, so the
+// pause grows more slowly than the turn does.
 func pauseAfterTurn(took time.Duration) time.Duration {
 	return min(8*took, max(2*took, 100*time.Millisecond), seam.FallbackPoll)
 }
 
 // longestPause bounds the pause between a waiter's attempts. It grows with the time
-// that a vote took, since pauses shorter than a vote do not keep contenders apart.
+// that a vote took: after a shorter pause, clients would vote at the same time again.
 func longestPause(took time.Duration) time.Duration {
 	return min(max(8*took, 100*time.Millisecond), seam.FallbackPoll)
 }

@@ -32,7 +32,7 @@ func TestPausesOutlastSlowVotes(t *testing.T) {
 			longest = max(longest, time.Until(d.waiting["job"].notBefore))
 		}
 		if longest < 2*slowVote || longest > seam.FallbackPoll {
-			t.Errorf("the longest pause is %v, want one between a vote with its undoing (%v) and a poll (%v)",
+			t.Errorf("the longest pause is %v, want at least two votes (%v) and at most the poll interval (%v)",
 				longest, 2*slowVote, seam.FallbackPoll)
 		}
 	})

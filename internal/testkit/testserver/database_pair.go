@@ -134,7 +134,8 @@ func (p *MariaDBPair) follow() {
 		"START SLAVE")
 	p.Primary.Process.Await(p.Primary.Admin.finds("SELECT 1 FROM information_schema.processlist WHERE command = 'Binlog Dump'"))
 	// With semisync, commits wait until the replica has received the whole log, which takes
-	// seconds after a heavy load. This statement changes nothing, but is logged and waits too.
+	// seconds after a heavy load. This statement changes nothing, but it is logged like any
+	// commit, so it returns only when that wait is over.
 	p.Primary.Admin.run(p.t, "DROP DATABASE IF EXISTS never_created")
 }
 
