@@ -61,7 +61,7 @@ func New(store Store, opts ...Option) (*Client, error) {
 	}
 	c.clock = func() engine.Time { return engine.At(time.Now()) }
 	c.engine = engine.New(c.clock(), engine.Config{
-		NewID: rand.Text, Random: mathrand.N[time.Duration], GuardBegan: c.report.guardBegan,
+		NewID: claimIDs(), Random: mathrand.N[time.Duration], GuardBegan: c.report.guardBegan,
 	})
 	if c.defaults.tuning != nil {
 		c.engine.Tuning = *c.defaults.tuning
@@ -125,3 +125,19 @@ func (c *Client) whileOpen(ctx context.Context) (context.Context, context.Cancel
 }
 
 func (c *Client) closed() bool { return c.life.Err() != nil }
+
+// claimIDs returns a function that makes random ids, for one caller at a time. Ids that
+// follow each other mostly start alike, so a database adds them to one page of its index.
+func claimIDs() func() string {
+	const stemLength, idsPerStem = 4, 128
+	var stem string
+	made := 0
+	return func() string {
+		id := rand.Text()
+		if made%idsPerStem == 0 {
+			stem = id[:stemLength]
+		}
+		made++
+		return stem + id[stemLength:]
+	}
+}
