@@ -8,7 +8,6 @@ package batch
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,8 +20,8 @@ var errBacklog = errors.New("earlier calls to the store have not returned")
 
 // Config describes a [Queue].
 type Config struct {
-	// Send makes one call for the steps, which are in order of arrival, and
-	// calls Done on each. Its context ends with the last of their deadlines.
+	// Send makes one call for the steps, which are in order of arrival unless the
+	// leaves go first, and calls Done on each. Its context ends with the last of their deadlines.
 	Send func(ctx context.Context, steps []*seam.Step)
 
 	// Size is the most steps that one call carries.
@@ -43,6 +42,15 @@ type Config struct {
 	// their further steps travel together. It suits a server on which a call costs
 	// as much as many steps.
 	Gather bool
+
+	// LeavesFirst puts the leaves of a batch ahead of its other steps, so that the
+	// server can take like steps together.
+	LeavesFirst bool
+
+	// LeavesApart goes further, and sends them in a call of their own. It suits a server
+	// that takes leaves much more cheaply that way. Callers that acquire again at once
+	// then fall into step, and later batches need no splitting.
+	LeavesApart bool
 
 	// Direct lets [Queue.Add] call Send itself, for a step with a BlockUntil that
 	// finds the queue idle. Set it only if Send is sure to return by its context's
@@ -77,6 +85,7 @@ type Queue struct {
 	mu             sync.Mutex
 	waiting        []*seam.Step
 	workers        int
+	split          bool        // the latest batch left other steps behind, which go next
 	parked         bool        // one of the workers sleeps until it is given work
 	directOut      bool        // Add is making a call itself
 	directIsLatest bool        // and no worker has been set to work since
@@ -208,7 +217,7 @@ func (q *Queue) run() {
 			last := slices.MaxFunc(steps, func(a, b *seam.Step) int { return a.Deadline.Compare(b.Deadline) })
 			q.send(&contexts, last.Deadline, steps)
 			if q.cfg.Gather && len(steps) > 1 {
-				runtime.Gosched()
+				yield()
 			}
 		case !stay:
 			return
@@ -236,12 +245,40 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 		q.parked = true
 		return nil, true
 	}
+	if q.cfg.LeavesFirst || q.cfg.LeavesApart {
+		leaves := moveLeavesFirst(q.waiting[:n])
+		if q.split = q.cfg.LeavesApart && !q.split && 0 < leaves && leaves < n; q.split {
+			n = leaves
+		}
+	}
 	steps, q.waiting = q.waiting[:n:n], q.waiting[n:]
 	if len(q.waiting) == 0 {
 		q.waiting = nil
 	}
 	q.departed = time.Now()
 	return steps, true
+}
+
+// moveLeavesFirst keeps the order of the leaves and of the other steps. It returns how
+// many are leaves.
+func moveLeavesFirst(steps []*seam.Step) (leaves int) {
+	for i, s := range steps {
+		if s.Op == seam.Leave {
+			copy(steps[leaves+1:], steps[leaves:i])
+			steps[leaves] = s
+			leaves++
+		}
+	}
+	return leaves
+}
+
+// yield returns once the goroutines that this one has woken have had their turn. After
+// runtime.Gosched, an idle processor would resume this one before most of them.
+func yield() {
+	done := make(chan struct{})
+	go close(done)
+	go func() {}() // the newest goroutine runs next, so this sends the other to the back
+	<-done
 }
 
 func (q *Queue) send(contexts *contextCache, deadline time.Time, steps []*seam.Step) {

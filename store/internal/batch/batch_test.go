@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -59,6 +60,38 @@ func TestStepsCombineOnlyWhileACallIsOut(t *testing.T) {
 			t.Errorf("the calls carry %v steps, over %v; want %v at once", sizes, time.Since(start), want)
 		}
 	})
+}
+
+func TestLeavesGoFirstAndStarveNothing(t *testing.T) {
+	ops := map[rune]seam.Op{'j': seam.Join, 'r': seam.Renew, 'l': seam.Leave}
+	for want, cfg := range map[string]Config{
+		"j0 / j1 l2 r3 l4 / l5 j6 /": {},
+		"j0 / l2 l4 j1 r3 / l5 j6 /": {LeavesFirst: true},
+		"j0 / l2 l4 / l5 j1 r3 j6 /": {LeavesApart: true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var got []string
+			answer := make(chan struct{})
+			cfg.Size, cfg.MaxInFlight, cfg.Stall, cfg.Gather = 4, 1, stall, true
+			cfg.Send = func(_ context.Context, steps []*seam.Step) {
+				for _, s := range steps {
+					got = append(got, s.Claim.ID)
+				}
+				got = append(got, "/")
+				<-answer
+			}
+			q := New(cfg)
+			defer q.Close(context.Background())
+			for _, id := range strings.Fields("j0 j1 l2 r3 l4 l5 j6") {
+				q.Add(&seam.Step{Op: ops[rune(id[0])], Claim: &seam.Claim{ID: id}, Deadline: time.Now().Add(time.Hour)})
+				synctest.Wait()
+			}
+			close(answer)
+			if synctest.Wait(); strings.Join(got, " ") != want {
+				t.Errorf("the calls are %v, want %s", got, want)
+			}
+		})
+	}
 }
 
 func TestLaterAnswerShowsAStepToBeStuckOnlyIfCallsOverlap(t *testing.T) {

@@ -67,7 +67,10 @@ func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env s
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	for i := range d.lanes {
-		d.lanes[i] = batch.New(batch.Config{Send: d.send, Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond, Gather: true, ShareContexts: true})
+		d.lanes[i] = batch.New(batch.Config{
+			Send: d.send, Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
+			Gather: true, LeavesApart: d.replicated != nil, ShareContexts: true,
+		})
 	}
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
 	if settings.OwnPool {
