@@ -48,8 +48,8 @@ func (a *arguments) writeBody(c *seam.Claim) {
 // that call.lua and steps.lua list.
 func (n *Node) stepsCall(ctx context.Context, steps []*seam.Step) *call {
 	first := steps[0].Claim
-	a := arguments{list: make([]any, 0, 7+len(n.header)+7*len(steps)), texts: make([]string, 0, 4*len(steps))}
-	a.buffer.Grow(len(steps) * n.textSize(first))
+	a := arguments{list: make([]any, 0, 14+len(n.header)+3*len(steps)), texts: make([]string, 0, 4+2*len(steps))}
+	a.buffer.Grow(n.textSize(first) + (len(steps)-1)*n.keysSize(first))
 	slot := n.sharedSlot(first.Name)
 	shared := n.keysIn(slot)
 	a.list = append(a.list, "evalsha", n.scripts.main.hash, 0, shared.vacant, shared.token, shared.epoch)
@@ -62,8 +62,13 @@ func (n *Node) stepsCall(ctx context.Context, steps []*seam.Step) *call {
 	}
 	a.list[2] = len(a.list) - 3
 	a.list = append(a.list, n.header...)
-	for _, step := range steps {
-		n.addStep(&a, step)
+	for rest := steps; len(rest) > 0; {
+		length := 1
+		for length < len(rest) && sameTerms(rest[0], rest[length]) {
+			length++
+		}
+		n.addRun(&a, rest[:length])
+		rest = rest[length:]
 	}
 	c := n.scripts.main.call(ctx, slot, a.list)
 	c.once, c.writes = slices.ContainsFunc(steps, n.sendsOnce), true
@@ -93,9 +98,10 @@ func (n *Node) sendsOnce(step *seam.Step) bool {
 }
 
 // textSize estimates how many bytes of text a step of the claim has.
-func (n *Node) textSize(c *seam.Claim) int {
-	return 2*len(n.layout.prefix) + 2*len(c.Name) + len(c.Owner) + 40
-}
+func (n *Node) textSize(c *seam.Claim) int { return n.keysSize(c) + len(c.Owner) + 20 }
+
+// keysSize estimates how many of them are in its keys.
+func (n *Node) keysSize(c *seam.Claim) int { return 2*len(n.layout.prefix) + 2*len(c.Name) + 20 }
 
 func (n *Node) addLockKey(a *arguments, name string) {
 	a.buffer.WriteString(n.layout.prefix)
@@ -109,15 +115,35 @@ func (n *Node) addQueueKey(a *arguments, name string) {
 	a.endText()
 }
 
-func (n *Node) addStep(a *arguments, step *seam.Step) {
-	c := step.Claim
+// sameTerms reports whether two steps differ only in their claims' names and ids.
+func sameTerms(a, b *seam.Step) bool {
+	x, y := a.Claim, b.Claim
+	switch {
+	case a.Op != b.Op, a.Op >= Vote, takesBack(a), takesBack(b):
+		return false
+	case a.Op == seam.Leave:
+		return true
+	}
+	return x.TTL == y.TTL && x.Mode == y.Mode && x.Tick == y.Tick && x.Owner == y.Owner
+}
+
+// addRun adds the arguments of steps that have the same terms.
+func (n *Node) addRun(a *arguments, steps []*seam.Step) {
+	step := steps[0]
 	op, creates := n.opName(step.Op)
 	if takesBack(step) {
 		op, creates = "keep", true
 	}
-	if a.list = append(a.list, op, &c.ID); step.Op == seam.Leave {
-		return
+	if a.list = append(a.list, op, len(steps)); step.Op != seam.Leave {
+		a.addTerms(step, creates)
 	}
+	for _, step := range steps {
+		a.list = append(a.list, &step.Claim.ID)
+	}
+}
+
+func (a *arguments) addTerms(step *seam.Step, creates bool) {
+	c := step.Claim
 	a.writeNumber(c.TTL.Milliseconds())
 	a.endText()
 	if creates {

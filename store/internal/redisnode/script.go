@@ -33,7 +33,7 @@ func (n *Node) newScripts() scripts {
 		n.cfg.Mode == RedlockNode, n.cfg.Mode == Redisson, n.cluster != nil, n.guard.Milliseconds(), n.cfg.Guard == seam.GuardTTL,
 		MaxWaiters, seam.MaxWaitTTL.Milliseconds())
 	return scripts{
-		main: newScript(constants + lua("call") + lua("epoch") +
+		main: newScript(constants + lua("call") + lua("epoch") + lua("mutex") +
 			"local function defineQueue()\n" + lua("claims") + lua("queue") + "end\n" +
 			"local function defineJobs(queueStep)\n" + lua("jobs") + "end\n" + lua("steps")),
 		loneJoin:  newScript(constants + lua("lonejoin")),

@@ -2,8 +2,10 @@ package redisstore_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,6 +99,38 @@ func TestUncontendedStepsTakeOneRoundTripAndFewCommands(t *testing.T) {
 	}
 	if rt.Channels(t, server) > 0 {
 		t.Error("a client that never waited has subscribed")
+	}
+}
+
+// Steps that are alike share their arguments, which must not reach a step that differs.
+func TestStepsOfOneCallKeepTheirOwnTerms(t *testing.T) {
+	t.Parallel()
+	driver, random := bare(t, testserver.StartRedis(t)), rand.New(rand.NewPCG(5, 6))
+	claims, terms := make([]*seam.Claim, 200), *claimOn("", "", time.Minute)
+	for i := range claims {
+		switch random.IntN(12) {
+		case 0:
+			terms.TTL += time.Minute
+		case 1:
+			terms.Owner = fmt.Sprint("owner ", i)
+		case 2:
+			terms.Tick++
+		case 3:
+			terms.Shared = !terms.Shared
+		}
+		terms.Name, terms.ID = fmt.Sprint("job/", i), fmt.Sprint("C", i)
+		claims[i] = new(terms)
+	}
+	start := time.Now()
+	_, errs := submit(driver, seam.Join, claims...)
+	rt.OK(t, errors.Join(errs...))
+	for _, c := range claims {
+		queue, err := driver.Read(t.Context(), c.Name)
+		rt.OK(t, err)
+		if e := queue.Entries; len(e) != 1 || e[0].ID != c.ID || e[0].Owner != c.Owner || e[0].Mode != c.Mode || e[0].Tick != c.Tick ||
+			e[0].Expires.Sub(start).Round(time.Minute) != c.TTL {
+			t.Errorf("%+v is stored as %+v", c, e)
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
--- What the steps of one call share: the clock and the tokens.
+-- What the steps of one call share: the clock, the tokens and some helpers.
 --
 -- script.go joins this file and the others into one script, and puts constants
 -- before them: REDLOCK on a node of a Redlock, REDISSON for Redisson's layout,
@@ -35,6 +35,23 @@ local WAITING, BUSY, GUARDED = 1, 2, 3
 local function digits(number)
   local low = number % 1e9
   return low == number and format('%d', low) or format('%d%09d', (number - low) / 1e9, low)
+end
+
+-- Writes a whole number with 15 digits, so that it sorts as text.
+local function pad(number)
+  local low = number % 1e9
+  return format('%06d%09d', (number - low) / 1e9, low)
+end
+
+-- Returns how many subscribe to a client's channel, or -1 if the server cannot
+-- tell. A node of a Cluster counts only its own connections.
+local subscriberCounts = {}
+local function subscribers(client)
+  if not subscriberCounts[client] then
+    local reply = not CLUSTER and try('PUBSUB', 'NUMSUB', channelStem .. client)
+    subscriberCounts[client] = type(reply) == 'table' and tonumber(reply[2]) or -1
+  end
+  return subscriberCounts[client]
 end
 
 -- Makes a write that changes nothing, and returns the error with which a replica

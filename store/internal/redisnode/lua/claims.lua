@@ -37,11 +37,6 @@ local sole -- the exclusive holder
 local count, weight -- of the shared holders
 local changed -- whether the step has written to the queue key
 
-local function pad(number)
-  local low = number % 1e9
-  return format('%06d%09d', (number - low) / 1e9, low)
-end
-
 local function malformed()
   error({err = 'BATON the queue of this name is malformed'})
 end

@@ -28,17 +28,6 @@ local function askForWakeUp()
   end
 end
 
--- Returns how many subscribe to a client's channel, or -1 if the server cannot
--- tell. A node of a Cluster counts only its own connections.
-local subscriberCounts = {}
-local function subscribers(client)
-  if not subscriberCounts[client] then
-    local reply = not CLUSTER and try('PUBSUB', 'NUMSUB', channelStem .. client)
-    subscriberCounts[client] = type(reply) == 'table' and tonumber(reply[2]) or -1
-  end
-  return subscriberCounts[client]
-end
-
 local function ownPresence()
   return subscribers(ownClient) > 0 and SUBSCRIBED or ''
 end

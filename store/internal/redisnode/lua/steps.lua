@@ -1,7 +1,8 @@
 -- Runs the steps in order, and answers each.
 --
--- Each step has the keys of its lock and its queue, and the arguments OP and ID.
--- Every op but "leave" also has TTL in ms, BODY and TOKEN. BODY is empty unless the
+-- Each step has the keys of its lock and its queue. Steps that are alike form a run,
+-- whose arguments are OP, COUNT, the terms, and the ID of each step. "leave" has no
+-- terms. Those of other ops are TTL in ms, BODY and TOKEN. BODY is empty unless the
 -- op can create a claim. TOKEN is the one that a Redlock client proposes or chose.
 -- "keep" is the renewal of a holder that can take its claim back. It also has the
 -- key of the mark, its own TOKEN, the EPOCH of its last answer, and its mark's TICK.
@@ -58,7 +59,9 @@ local function step(lock, queue, mark, op, id, ttl, body, token, claimEpoch, tic
       return {GUARDED, left, call('HGET', record, 'cause')}
     end
   end
-  local answer = not REDISSON and op ~= 'leave' and uncontendedStep(lock, queue, op, id, ttl, body, token)
+  local answer = op == 'leave' and handOver(lock, queue, id)
+    or op ~= 'leave' and not REDISSON and uncontendedStep(lock, queue, op, id, ttl, body, token)
+    or op == 'join' and waitInLine(lock, queue, id, ttl, body)
   if answer then
     return answer
   end
@@ -76,16 +79,16 @@ end
 
 local unpack = unpack or table.unpack
 local answers, keys, args = {}, KEYS, ARGV
-local k, a = 4, 5 -- where the next step's keys and arguments start
+local k, a = 4, 5 -- where the next step's keys start, and the next argument
 
--- Takes the next steps for as long as they are releases of exclusive holders that
--- nobody waits for.
-local function leaveTogether()
+-- Takes the next steps, up to the argument last, for as long as they are releases of
+-- exclusive holders that nobody waits for.
+local function leaveTogether(last)
   local locks, listed, n = {}, {}, 0
-  while args[a + 2 * n] == 'leave' do
+  for i = a, last do
     local lock = keys[k + 2 * n]
     local value = try('GET', lock)
-    if type(value) ~= 'string' or match(value, '^baton1 (%S+) ') ~= args[a + 2 * n + 1] or listed[lock] then
+    if type(value) ~= 'string' or match(value, '^baton1 (%S+) ') ~= args[i] or listed[lock] then
       break
     end
     n = n + 1
@@ -98,49 +101,42 @@ local function leaveTogether()
     if copies ~= NOTHING then
       call('HDEL', record, 'claim ' .. locks[i])
     end
-    answers[#answers + 1], k, a = LEFT, k + 2, a + 2
+    answers[#answers + 1], k, a = LEFT, k + 2, a + 1
   end
 end
 
-local mayGrantTogether
-
--- Takes the next steps if they are exclusive claims on free names. The names differ,
--- so they share one token.
-local function grantTogether()
-  local op, n = args[a], 0
-  while args[a + 5 * n] == op and string.sub(args[a + 5 * n + 3], 1, 1) == 'x' do
-    n = n + 1
-  end
-  if n < 2 then
-    return
-  end
-  mayGrantTogether = false -- a failure would be repeated for each of the steps
-  if call('EXISTS', unpack(keys, k, k + 2 * n - 1)) == 0 then
+-- Takes the exclusive claims up to the argument last, if all their names are free. The
+-- names differ, so they share one token.
+local function grantTogether(last, ttl, body)
+  if call('EXISTS', unpack(keys, k, k + 2 * (last - a) + 1)) == 0 then
     readClock()
-    local middle = ' ' .. nextToken() .. ' ' .. nowText .. ' '
-    for _ = 1, n do
-      if not call('SET', keys[k], 'baton1 ' .. args[a + 1] .. middle .. args[a + 3], 'NX', 'PX', args[a + 2]) then
-        return
-      end
-      answers[#answers + 1], k, a = lastToken, k + 2, a + 5
+    local rest = ' ' .. nextToken() .. ' ' .. nowText .. ' ' .. body
+    while a <= last and call('SET', keys[k], 'baton1 ' .. args[a] .. rest, 'NX', 'PX', ttl) do
+      answers[#answers + 1], k, a = lastToken, k + 2, a + 1
     end
-    mayGrantTogether = true
   end
 end
 
--- Takes at least one step. One that fails together with others is taken again alone,
--- which reports the error.
-local function takeNext()
-  local op, start = args[a], a
-  if op == 'leave' and not REDISSON then
-    pcall(leaveTogether)
-  elseif mayGrantTogether and (op == 'join' or op == 'try') then
-    pcall(grantTogether)
+-- Takes a run. A step that fails together with others is taken again alone, which
+-- reports the error.
+local function takeRun()
+  local op, count = args[a], tonumber(args[a + 1])
+  local terms = op == 'leave' and 0 or op == 'keep' and 5 or 3
+  local ttl, body, token, claimEpoch, tick = unpack(args, a + 2, a + 1 + terms)
+  a = a + 2 + terms
+  local last = a + count - 1
+  if count > 1 and (op == 'join' or op == 'try') and string.sub(body, 1, 1) == 'x'
+    and not (REDLOCK or REDISSON or GUARD_TTL) and copies == NOTHING and guardLeft == 0 then
+    pcall(grantTogether, last, ttl, body)
   end
-  if a == start then
-    local last = a + (op == 'leave' and 1 or op == 'keep' and 6 or 4)
-    answers[#answers + 1] = answerOf(pcall(step, keys[k], keys[k + 1], keys[k + 2], unpack(args, a, last)))
-    k, a = k + (op == 'keep' and 3 or 2), last + 1
+  while a <= last do
+    if op == 'leave' and not REDISSON then
+      pcall(leaveTogether, last)
+    end
+    if a <= last then
+      answers[#answers + 1] = answerOf(pcall(step, keys[k], keys[k + 1], keys[k + 2], op, args[a], ttl, body, token, claimEpoch, tick))
+      k, a = k + (op == 'keep' and 3 or 2), a + 1
+    end
   end
 end
 
@@ -154,9 +150,8 @@ if args[a] == 'job' then
   refusal = beginWriting()
   answers[1] = refusal or answerOf(pcall(defineJobs(queueStep)[args[a + 1]], unpack(args, a + 2)))
 else
-  mayGrantTogether = not (REDLOCK or REDISSON or GUARD_TTL) and copies == NOTHING and guardLeft == 0
   while args[a] do
-    takeNext()
+    takeRun()
   end
   -- A step that wrote nothing may have read a replica's stale data. Failing the
   -- whole call also makes the client drop this connection.
