@@ -36,6 +36,14 @@ func (d *dialect) call(batch sqlqueue.Batch, bulk string) string {
 		batch.Client, batch.Epoch, batch.GuardEnds, low, high, seam.MaxWaitTTL.Microseconds(), bulk, pack(batch.Steps))
 }
 
+// callOne returns the statement that tries to apply a batch of one step.
+func (d *dialect) callOne(batch sqlqueue.Batch) string {
+	s := batch.Steps[0]
+	return fmt.Sprintf("CALL %sapply_one_v3('%s', %d, %d, '%c', %d, x'%x', x'%x', x'%x', %t, %d, %d, %d, %d)", d.settings.Prefix,
+		batch.Client, batch.Epoch, seam.MaxWaitTTL.Microseconds(), s.Op[0], shardOf(string(s.Name)),
+		string(s.Name), s.ID, string(s.Owner), s.Shared, s.Weight, s.Limit, s.Tick, s.TTL)
+}
+
 // pack returns the five strings that schema.sql describes.
 func pack(steps []sqlqueue.Step) string {
 	ops, numbers := make([]byte, len(steps)), make([]byte, 0, 72*len(steps))

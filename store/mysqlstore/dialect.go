@@ -110,28 +110,24 @@ func (*dialect) Lane(name string) int { return shardOf(name) / (shards / 2) }
 
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	bulk := batch.Bulk()
-	switch bulk {
-	case "J":
-		return d.takeFree(ctx, conn, batch.Epoch, batch.Steps[0])
-	case "L":
+	if bulk == "L" {
 		return d.leaveAlone(ctx, conn, batch.Steps[0])
 	}
 	var reply []byte
-	if err := d.run(ctx, conn, d.call(batch, bulk), &reply); err != nil {
+	var err error
+	if batch.IsOneCommonStep() {
+		err = d.run(ctx, conn, d.callOne(batch), &reply)
+	}
+	if err == nil && reply == nil {
+		err = d.run(ctx, conn, d.call(batch, bulk), &reply)
+	}
+	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
 	return batch.ParseOutcome(reply)
 }
 
-// takeFree grants a name that has no claim.
-func (d *dialect) takeFree(ctx context.Context, conn *sql.Conn, epoch int64, s sqlqueue.Step) (sqlqueue.Outcome, error) {
-	var token int64
-	err := d.run(ctx, conn, fmt.Sprintf("CALL %stake_v3(%d, %d, x'%x', x'%x', x'%x', %t, %d, %d, %d, %d)", d.settings.Prefix,
-		epoch, shardOf(string(s.Name)), string(s.Name), s.ID, string(s.Owner), s.Shared, s.Weight, s.Limit, s.Tick, s.TTL), &token)
-	return answerIf(token > 0, sqlqueue.Answer{State: sqlqueue.Held, Token: token}), err
-}
-
-// leaveAlone removes a live claim that has none behind it; see baton_take_v3 in
+// leaveAlone removes a live claim that has none behind it; see baton_apply_one_v3 in
 // schema.sql. LENGTH keeps the server from using the index on waker.
 func (d *dialect) leaveAlone(ctx context.Context, conn *sql.Conn, s sqlqueue.Step) (sqlqueue.Outcome, error) {
 	result, err := conn.ExecContext(ctx, fmt.Sprintf(shortLockWait+`DELETE FROM %sclaims WHERE name = x'%x' AND place = 1 AND id = x'%x' `+
@@ -140,15 +136,12 @@ func (d *dialect) leaveAlone(ctx context.Context, conn *sql.Conn, s sqlqueue.Ste
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
+	state := sqlqueue.Declined
 	rows, err := result.RowsAffected()
-	return answerIf(rows > 0, sqlqueue.Answer{State: sqlqueue.Left}), err
-}
-
-func answerIf(taken bool, answer sqlqueue.Answer) sqlqueue.Outcome {
-	if !taken {
-		answer = sqlqueue.Answer{State: sqlqueue.Declined}
+	if rows > 0 {
+		state = sqlqueue.Left
 	}
-	return sqlqueue.Outcome{Answers: []sqlqueue.Answer{answer}}
+	return sqlqueue.Outcome{Answers: []sqlqueue.Answer{{State: state}}}, err
 }
 
 // run calls a procedure that makes a transaction, and scans the value that it returns.

@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS baton_claims (
     held    BOOLEAN        NOT NULL,
     since   BIGINT         NOT NULL,
     expires BIGINT         NOT NULL,
-    waker   VARBINARY(64),           -- the client that has yet to learn of the grant; see also baton_take_v3
+    waker   VARBINARY(64),           -- the client that has yet to learn of the grant; see also baton_apply_one_v3
     PRIMARY KEY (name, place),
     KEY by_id (id),                  -- not UNIQUE, whose check would lock gaps
     KEY by_waker (waker, held)
@@ -194,7 +194,7 @@ BEGIN
     DECLARE s_token BIGINT DEFAULT SUBSTRING(s_numbers, 54, 19);
     DECLARE tail, obstacles BIGINT;
 
-    UPDATE baton_claims SET waker = NULL WHERE name = s_name AND place = 1 AND waker = ''; -- see baton_take_v3
+    UPDATE baton_claims SET waker = NULL WHERE name = s_name AND place = 1 AND waker = ''; -- see baton_apply_one_v3
     SELECT COALESCE(MAX(place), 0),
            COALESCE(SUM(held AND expires > clock AND (id = s_id OR (token >= s_token AND NOT (shared AND s_shared)))), 0)
     INTO tail, obstacles FROM baton_claims WHERE name = s_name;
@@ -230,7 +230,7 @@ BEGIN
     SELECT place, IF(id = s_id, place, NULL), token, held, expires > clock, waker = '' INTO tail, own_place, own_token, own_held, live, alone
     FROM baton_claims WHERE name = s_name ORDER BY place DESC LIMIT 1;
     IF alone AND own_place IS NULL AND s_op IN ('j', 't') THEN
-        -- From now on its release locks the name; see baton_take_v3. One that came first is seen below.
+        -- From now on its release locks the name; see baton_apply_one_v3. One that came first is seen below.
         UPDATE baton_claims SET waker = NULL WHERE name = s_name AND place = tail;
     ELSEIF tail > 0 AND own_place IS NULL THEN
         SELECT place, token, held, expires > clock INTO own_place, own_token, own_held, live
@@ -328,6 +328,8 @@ CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_apply_v3(
     MODIFIES SQL DATA SQL SECURITY INVOKER
 apply: BEGIN
     DECLARE total INT DEFAULT LENGTH(ops);
+    DECLARE name_width INT DEFAULT LENGTH(names) DIV total;
+    DECLARE id_width INT DEFAULT LENGTH(ids) DIV total;
     DECLARE clock, old_token, join_token, last_token BIGINT;
     DECLARE shards INT DEFAULT high - low + 1;
     DECLARE known, locked, n INT;
@@ -346,6 +348,22 @@ apply: BEGIN
     -- A replica lets an administrator write.
     IF CAST(@@GLOBAL.read_only AS CHAR) NOT IN ('0', 'OFF') THEN
         SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1290, MESSAGE_TEXT = 'read_only is set';
+    END IF;
+
+    -- Claims that are all alone can leave with no shard locked; see baton_apply_one_v3.
+    IF bulk = REPEAT('L', total) THEN
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        START TRANSACTION;
+        DELETE c FROM baton_positions p FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims c FORCE INDEX (PRIMARY)
+            ON c.name = TRIM(TRAILING x'00' FROM SUBSTRING(names, p.n * name_width + 1, name_width)) AND c.place = 1
+        WHERE p.n < total AND c.id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, p.n * id_width + 1, id_width))
+            AND c.waker = '' AND c.expires > TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6));
+        IF ROW_COUNT() = total THEN
+            COMMIT AND NO CHAIN NO RELEASE;
+            SELECT CONCAT('{"version":1,"bulk":"', bulk, '"}') AS outcome;
+            LEAVE apply;
+        END IF;
+        ROLLBACK AND NO CHAIN NO RELEASE;
     END IF;
 
     -- A stricter level would lock gaps, and so other names.
@@ -379,8 +397,8 @@ apply: BEGIN
     WHILE n > 0 DO
         -- MariaDB copies each variable that a CALL mentions into the statement's
         -- text, so the strings of the whole batch are kept out of it.
-        SET s_name = TRIM(TRAILING x'00' FROM SUBSTRING(names, (n - 1) * LENGTH(names) DIV total + 1, LENGTH(names) DIV total)),
-            s_id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, (n - 1) * LENGTH(ids) DIV total + 1, LENGTH(ids) DIV total)),
+        SET s_name = TRIM(TRAILING x'00' FROM SUBSTRING(names, (n - 1) * name_width + 1, name_width)),
+            s_id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, (n - 1) * id_width + 1, id_width)),
             s_owner = TRIM(TRAILING x'00' FROM SUBSTRING(owners, (n - 1) * LENGTH(owners) DIV total + 1, LENGTH(owners) DIV total)),
             s_numbers = SUBSTRING(numbers, (n - 1) * 72 + 1, 72);
         CALL baton_step_v3(client, clock, guard_ends, wait_ttl, SUBSTRING(ops, n, 1), s_name, s_id, s_owner, s_numbers,
@@ -396,18 +414,22 @@ apply: BEGIN
                   ',"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(grants, 2), ']}') AS outcome;
 END //
 
--- Grants a free name, as baton_apply_v3 would, in fewer statements. It returns the
--- token. In any doubt it returns 0, and has changed nothing.
+-- Does what baton_apply_v3 would, in far fewer statements, for a batch of one step: a
+-- join or try of a free name, the join of an exclusive claim that must wait, or a leave
+-- after which the queue is empty or starts with an exclusive waiter. In any doubt its
+-- outcome is NULL, and it has changed nothing.
 --
--- The claim's waker is empty until another claim joins behind it. Until then its client
--- can release it with one DELETE, which locks no shard. That DELETE reads no version, so
--- an upgrade to a version that must refuse it sets such wakers to NULL.
-CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_take_v3(
-    epoch BIGINT, s_shard INT, s_name VARBINARY(512), s_id VARBINARY(64), s_owner VARBINARY(256),
-    s_shared BOOLEAN, s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)
+-- The first claim of a queue has an empty waker until another joins behind it. Until then
+-- its client can release it with one DELETE, which locks no shard. That DELETE reads no
+-- version, so an upgrade to a version that must refuse it sets such wakers to NULL.
+CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_apply_one_v3(
+    client VARBINARY(64), epoch BIGINT, wait_ttl BIGINT, s_op BINARY(1), s_shard INT, s_name VARBINARY(512), s_id VARBINARY(64),
+    s_owner VARBINARY(256), s_shared BOOLEAN, s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)
     MODIFIES SQL DATA SQL SECURITY INVOKER
 BEGIN
-    DECLARE clock BIGINT; -- stays NULL unless the name is free and may be taken
+    DECLARE clock, tail BIGINT; -- the clock stays NULL unless steps may be taken
+    DECLARE outcome VARBINARY(255);
+    DECLARE CONTINUE HANDLER FOR NOT FOUND BEGIN END;
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
         ROLLBACK;
         RESIGNAL;
@@ -415,24 +437,58 @@ BEGIN
 
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
-    -- This both locks the name and draws the token.
+    -- This both locks the name and draws a token.
     UPDATE baton_shards SET token = LAST_INSERT_ID(GREATEST(token + 1, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))))
     WHERE shard = s_shard;
     IF ROW_COUNT() = 1 THEN
-        SELECT IF(MAX(version) = 1 AND COUNT(place) = 0, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), NULL) INTO clock
-        FROM baton_epoch STRAIGHT_JOIN baton_meta LEFT JOIN baton_claims ON name = s_name
-        WHERE one = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF')
+        SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), (SELECT MAX(place) FROM baton_claims WHERE name = s_name)
+        INTO clock, tail FROM baton_epoch
+        WHERE one = 1 AND (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF')
             AND (epoch = 0 OR started = epoch AND server = /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@server_id, @@hostname, @@port) */);
     END IF;
-    IF clock IS NULL THEN
-        ROLLBACK AND NO CHAIN NO RELEASE;
-        SELECT 0;
-    ELSE
+
+    IF clock IS NOT NULL AND tail IS NULL AND s_op <> 'l' THEN
         INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
         VALUES (s_name, 1, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, LAST_INSERT_ID(), TRUE, clock, clock + s_ttl, '');
+        SET outcome = CONCAT('{"version":1,"bulk":"J","token":', LAST_INSERT_ID(), '}');
+    ELSEIF tail IS NOT NULL AND s_op = 'j' AND NOT s_shared THEN
+        IF tail = 1 THEN
+            -- If the holder's release comes first, that is seen below.
+            UPDATE baton_claims SET waker = NULL WHERE name = s_name AND place = 1 AND LENGTH(waker) = 0;
+        END IF;
+        SELECT IF(MIN(expires) > clock AND tail + 1 - MIN(IF(held, place, NULL)) < 10000
+                  AND NOT EXISTS (SELECT 1 FROM baton_claims FORCE INDEX (by_id) WHERE id = s_id),
+                  CONCAT('{"version":1,"answers":[{"state":"waiting","token":', LAST_INSERT_ID(), ',"place":', tail + 1,
+                         ',"ahead":', IF(COUNT(*) < 16, COUNT(*), tail + 1 - MIN(place)), ',"expiry":', MIN(expires) - clock, '}]}'),
+                  NULL) INTO outcome
+        FROM (SELECT place, held, expires FROM baton_claims WHERE name = s_name ORDER BY place LIMIT 16) AS nearest;
+        IF outcome IS NOT NULL THEN
+            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
+            VALUES (s_name, tail + 1, s_id, s_owner, FALSE, s_weight, s_permits, s_tick, LAST_INSERT_ID(), FALSE,
+                    clock, clock + LEAST(s_ttl, wait_ttl), client);
+        END IF;
+    ELSEIF tail IS NOT NULL AND s_op = 'l' THEN BEGIN
+        DECLARE heir BIGINT DEFAULT tail + 1; -- the place of the first other claim
+        DECLARE waits BOOLEAN;
+        DECLARE own_grant VARBINARY(128) DEFAULT '';
+
+        SELECT place, NOT (shared OR held) AND expires > clock, IF(waker = client, CONCAT('{"id":"', id, '","token":', token, '}'), '')
+        INTO heir, waits, own_grant FROM baton_claims FORCE INDEX (PRIMARY) WHERE name = s_name AND id <> s_id ORDER BY place LIMIT 1;
+        IF waits IS NOT FALSE THEN
+            DELETE FROM baton_claims WHERE name = s_name AND place = heir - 1 AND id = s_id AND expires > clock;
+            IF ROW_COUNT() = 1 THEN
+                UPDATE baton_claims SET held = TRUE, since = clock WHERE name = s_name AND place = heir;
+                SET outcome = CONCAT('{"version":1,"bulk":"L","grants":[', own_grant, ']}');
+            END IF;
+        END IF;
+    END; END IF;
+
+    IF outcome IS NULL THEN
+        ROLLBACK AND NO CHAIN NO RELEASE;
+    ELSE
         COMMIT AND NO CHAIN NO RELEASE;
-        SELECT LAST_INSERT_ID();
     END IF;
+    SELECT outcome;
 END //
 
 -- One row, about the stretch of time in which the database has forgotten nothing.

@@ -72,7 +72,14 @@ func (*dialect) Lane(name string) int { return int(crc32.ChecksumIEEE([]byte(nam
 
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	bulk := batch.Bulk()
-	if strings.ContainsAny(bulk, "JL") {
+	if batch.IsOneCommonStep() {
+		if reply, err := d.applyOne(ctx, conn, batch); err != nil {
+			return sqlqueue.Outcome{}, err
+		} else if reply != "" {
+			return batch.ParseOutcome([]byte(reply))
+		}
+		bulk = "-"
+	} else if strings.ContainsAny(bulk, "JL") {
 		return d.shortcut(ctx, conn, batch, bulk)
 	}
 	steps, err := json.Marshal(batch.Steps)

@@ -327,20 +327,29 @@ BEGIN
     END IF;
 END $$;
 
+-- Reports whether a client may take steps. The schema must have this version, and
+-- epoch must be 0, or the start of the present epoch if its record names this server.
+CREATE OR REPLACE FUNCTION baton_in_epoch_v3(epoch bigint) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    known    integer;
+    recorded text;
+BEGIN
+    SELECT version, (SELECT server FROM baton_epoch WHERE one = 1 AND started = epoch) INTO known, recorded
+    FROM baton_meta ORDER BY version DESC LIMIT 1;
+    RETURN (known = 1 AND (epoch = 0 OR recorded = concat(
+        CASE WHEN recorded NOT LIKE '/%' THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END, -- not all servers tell their timeline
+        '/', 'baton_claims'::regclass::oid))) IS TRUE;
+END $$;
+
 -- Takes a batch of steps for a client, in one call and one transaction, so that
 -- a client which freezes holds up nobody. Steps and outcome are JSON. Bulk has a
 -- letter for each step, which is R if it should be the renewal of a holder. The
 -- outcome keeps the letters that proved right, and has answers for the other steps.
---
--- No step is taken unless epoch is 0, or is the start of the present epoch and
--- that epoch's record names this server.
 CREATE OR REPLACE PROCEDURE baton_apply_v3(
     client text, epoch bigint, guard_ends bigint, wait_ttl bigint, bulk text, steps jsonb, INOUT outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
-    known      integer;
-    recorded   text;
-    timeline   text := '';
     clock      bigint;
     step       jsonb;
     taken      record;
@@ -373,21 +382,9 @@ BEGIN
     END IF;
     clock := date_part('epoch', clock_timestamp()) * 1000000;
 
-    SELECT version INTO known FROM baton_meta ORDER BY version DESC LIMIT 1;
-    IF known IS DISTINCT FROM 1 THEN
-        outcome := json_build_object('version', known);
+    IF NOT baton_in_epoch_v3(epoch) THEN
+        outcome := json_build_object('version', (SELECT max(version) FROM baton_meta), 'stale', true);
         RETURN;
-    END IF;
-
-    IF epoch <> 0 THEN
-        SELECT server INTO recorded FROM baton_epoch WHERE one = 1 AND started = epoch;
-        IF left(recorded, 1) <> '/' THEN -- some servers do not tell their timeline
-            timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
-        END IF;
-        IF recorded IS DISTINCT FROM timeline || '/' || 'baton_claims'::regclass::oid::text THEN
-            outcome := '{"version":1,"stale":true}';
-            RETURN;
-        END IF;
     END IF;
 
     FOR n IN 1 .. length(bulk) LOOP
@@ -412,9 +409,87 @@ BEGIN
                       bulk, array_to_string(answers, ','), array_to_string(grants, ','));
 END $$;
 
--- Does what baton_apply_v3 would for the steps that meet no other claim, with one
--- statement for all the releases and one for all the joins. It leaves out a step in any
--- doubt. All the names differ, and are in hexadecimal. The joins share the other
+-- The functions below do what baton_apply_v3 would for the commonest steps, with far
+-- less work. In any doubt they leave a step alone, and the client then calls that
+-- procedure. Names are in hexadecimal. To remove the last claim of a queue grants
+-- nothing, so it is right in any epoch and version.
+
+-- Takes a batch of one step: a join or try of a free name, the join of an exclusive
+-- claim that must wait, or a leave after which the queue is empty or starts with an
+-- exclusive waiter. It returns the outcome, or NULL.
+CREATE OR REPLACE FUNCTION baton_apply_one_v3(
+    client text, epoch bigint, wait_ttl bigint, s_op text, hex_name text, s_id text,
+    s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint) RETURNS text
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '5s' AS $$
+DECLARE
+    s_name    bytea;
+    unused    text; -- an assignment costs much less than PERFORM
+    clock     bigint;
+    tail      bigint;  -- the place of the last claim
+    is_tail   boolean; -- that claim is the step's own, and is live
+    durable   boolean; -- its release must wait for the disk; see baton_step_v3
+    own_token bigint;
+    queue     record;
+    heir      record;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RETURN NULL;
+    END IF;
+    unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
+    clock := date_part('epoch', clock_timestamp()) * 1000000;
+    s_name := decode(hex_name, 'hex');
+    SELECT place, id = s_id AND expires > clock, expires > clock + 60000000 INTO tail, is_tail, durable
+    FROM baton_claims WHERE name = s_name ORDER BY place DESC LIMIT 1;
+
+    IF s_op = 'leave' AND is_tail AND NOT durable THEN
+        DELETE FROM baton_claims WHERE id = s_id;
+        unused := set_config('synchronous_commit', 'off', true);
+        RETURN '{"version":1,"bulk":"L"}';
+    ELSIF NOT baton_in_epoch_v3(epoch) THEN
+        RETURN NULL;
+    ELSIF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+
+    IF tail IS NULL AND s_op <> 'leave' THEN
+        own_token := baton_token_v3(clock);
+        INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
+        VALUES (s_name, clock, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, own_token, true, clock, clock + s_ttl);
+        RETURN '{"version":1,"bulk":"J","token":' || own_token::text || '}';
+
+    ELSIF s_op = 'join' AND NOT s_shared THEN
+        SELECT min(place) FILTER (WHERE held) AS head, count(*) AS ahead, min(expires) - clock AS expiry INTO queue
+        FROM (SELECT place, held, expires FROM baton_claims WHERE name = s_name ORDER BY place LIMIT 16) AS nearest;
+        IF queue.expiry > 0 AND tail + 1 - queue.head < 10000 THEN
+            own_token := baton_token_v3(clock);
+            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
+            VALUES (s_name, tail + 1, s_id, s_owner, false, s_weight, s_permits, s_tick, own_token, false,
+                    clock, clock + least(s_ttl, wait_ttl), client)
+            ON CONFLICT (id) DO NOTHING;
+            RETURN CASE WHEN FOUND THEN format('{"version":1,"answers":[{"state":"waiting","token":%s,"place":%s,"ahead":%s,"expiry":%s}]}',
+                own_token, tail + 1, CASE WHEN queue.ahead < 16 THEN queue.ahead ELSE tail + 1 - queue.head END, queue.expiry) END;
+        END IF;
+
+    ELSIF s_op = 'leave' THEN
+        SELECT id, waker, NOT (shared OR held) AND expires > clock AS waits, format('{"id":%s,"token":%s}', to_json(id), token) AS notice
+        INTO heir FROM baton_claims WHERE name = s_name AND id <> s_id ORDER BY place LIMIT 1;
+        IF heir.waits IS NOT FALSE THEN
+            DELETE FROM baton_claims WHERE id = s_id AND name IS NOT DISTINCT FROM s_name AND expires > clock;
+            IF FOUND THEN
+                UPDATE baton_claims SET held = true, since = clock WHERE id = heir.id;
+                IF heir.waker <> client THEN
+                    unused := pg_notify('baton-' || heir.waker, heir.notice);
+                END IF;
+                RETURN concat('{"version":1,"bulk":"L","grants":[', CASE WHEN heir.waker = client THEN heir.notice END, ']}');
+            END IF;
+        END IF;
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Takes the steps of a batch that meet no other claim, with one statement for all the
+-- leaves and one for all the joins. All the names differ. The joins share the other
 -- arguments and a token. It returns that token and the ids of the steps that it took.
 CREATE OR REPLACE FUNCTION baton_shortcut_v3(
     epoch bigint, leave_names text[], leave_ids text[], join_names text[], join_ids text[],
@@ -442,10 +517,9 @@ BEGIN
     END LOOP;
     clock := date_part('epoch', clock_timestamp()) * 1000000;
 
-    -- To remove the last claim of a queue grants nothing, so it is right in any epoch.
     IF cardinality(leave_ids) > 0 THEN
         WITH removed AS (
-            DELETE FROM baton_claims WHERE (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1 AND ctid = ANY (ARRAY(
+            DELETE FROM baton_claims WHERE ctid = ANY (ARRAY(
                 SELECT (SELECT CASE WHEN id = leave_ids[n] AND expires > clock THEN ctid END
                         FROM baton_claims WHERE name = decode(leave_names[n], 'hex') ORDER BY place DESC LIMIT 1)
                 FROM generate_series(1, cardinality(leave_ids)) AS n WHERE leave_names[n] <> ALL (in_use)))
@@ -453,7 +527,7 @@ BEGIN
         SELECT string_agg(id, ' '), max(expires) > clock + 60000000 INTO left_ids, durable FROM removed;
     END IF;
 
-    IF cardinality(join_ids) > 0 THEN
+    IF cardinality(join_ids) > 0 AND baton_in_epoch_v3(epoch) THEN
         own_token := baton_token_v3(clock);
         WITH added AS (
             INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
@@ -462,10 +536,6 @@ BEGIN
             FROM generate_series(1, cardinality(join_ids)) AS n
             WHERE join_names[n] <> ALL (in_use)
                 AND (SELECT place FROM baton_claims WHERE name = decode(join_names[n], 'hex') LIMIT 1) IS NULL
-                AND (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1
-                AND (epoch = 0 OR (SELECT started = epoch AND server = concat(
-                        CASE WHEN server NOT LIKE '/%' THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END, '/', 'baton_claims'::regclass::oid)
-                    FROM baton_epoch WHERE one = 1))
             RETURNING id)
         SELECT string_agg(id, ' ') INTO held_ids FROM added;
     END IF;

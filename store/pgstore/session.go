@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton/baton/internal/core/sqlsettings"
@@ -42,6 +43,9 @@ type session struct {
 
 	// hidesWarnings is set if the pool's sessions are sent no warnings.
 	hidesWarnings bool
+
+	// strict is set if their isolation level is not READ COMMITTED.
+	strict bool
 
 	// prelude precedes each statement, and gives its transaction the settings
 	// that the pool's sessions lack. It is empty unless direct is set.
@@ -88,8 +92,9 @@ func (s *session) findArgs(ctx context.Context, conn *sql.Conn) error {
 // there. So is that of a borrowed pool behind a pooler, which may drop it.
 func (s *session) findPrelude(ctx context.Context, conn *sql.Conn, urlPath, poolPath string, announcedPID uint32) error {
 	var pid int64
-	err := s.query(ctx, conn, "SELECT pg_backend_pid(), current_setting('client_min_messages') = 'error'",
-		func(row sqlqueue.Row) error { return row.Scan(&pid, &s.hidesWarnings) })
+	err := s.query(ctx, conn, `SELECT pg_backend_pid(), current_setting('client_min_messages') = 'error',
+		current_setting('transaction_isolation') <> 'read committed'`,
+		func(row sqlqueue.Row) error { return row.Scan(&pid, &s.hidesWarnings, &s.strict) })
 	s.pooled = pid != int64(announcedPID) // a pooler makes up the id that it announces
 	if s.pooled {
 		urlPath = cmp.Or(urlPath, poolPath)
@@ -107,7 +112,7 @@ func (s *session) setPrelude(searchPath string) {
 	if s.hidesWarnings {
 		s.prelude += "SET LOCAL client_min_messages = warning;"
 	}
-	if s.prelude != "" { // a procedure cannot change the level after other statements
+	if s.prelude != "" || s.strict { // a procedure cannot change the level after other statements
 		s.prelude = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;" + s.prelude
 	}
 }
@@ -123,19 +128,19 @@ func (s *session) query(ctx context.Context, conn *sql.Conn, statement string, e
 		return sqlqueue.Query(ctx, conn, statement, each, s.args...)
 	}
 	return conn.Raw(func(raw any) error {
-		return s.exchange(ctx, raw.(*stdlib.Conn).Conn(), s.prelude+statement, each)
+		return s.exchange(ctx, raw.(*stdlib.Conn).Conn(), &pgproto3.Query{String: s.prelude + statement}, each)
 	})
 }
 
-// exchange sends statements and reads the server's messages itself, because pgx
+// exchange sends a request and reads the server's messages itself, because pgx
 // passes warnings only to a handler that the pool's owner would have to set.
-func (s *session) exchange(ctx context.Context, conn *pgx.Conn, statements string, each func(sqlqueue.Row) error) error {
+func (s *session) exchange(ctx context.Context, conn *pgx.Conn, request pgproto3.FrontendMessage, each func(sqlqueue.Row) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	pg := conn.PgConn()
 	stop := context.AfterFunc(ctx, func() { _ = pg.Conn().Close() })
-	pg.Frontend().SendQuery(&pgproto3.Query{String: statements})
+	pg.Frontend().Send(request)
 	r := reply{conn: conn, each: each}
 	err := pg.Frontend().Flush()
 	for err == nil && !r.ended {
@@ -174,6 +179,9 @@ type reply struct {
 	ended  bool
 }
 
+// textField describes the result of a function call.
+var textField = []pgconn.FieldDescription{{DataTypeOID: pgtype.TextOID}}
+
 func (r *reply) take(message pgproto3.BackendMessage) {
 	switch m := message.(type) {
 	case *pgproto3.RowDescription:
@@ -185,6 +193,9 @@ func (r *reply) take(message pgproto3.BackendMessage) {
 		if r.values = m.Values; len(r.values) > 0 && r.err == nil { // the prelude's rows have no columns
 			r.err = r.each(r)
 		}
+	case *pgproto3.FunctionCallResponse:
+		r.fields, r.values = textField, [][]byte{m.Result}
+		r.err = cmp.Or(r.err, r.each(r))
 	case *pgproto3.NoticeResponse:
 		// The text may be translated, and the code is that of any warning.
 		if m.Routine == "SyncRepWaitForLSN" {

@@ -4,13 +4,23 @@ import (
 	"context"
 	"database/sql"
 	"encoding/hex"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/baton/baton/internal/core/seam"
 	"github.com/baton/baton/store/internal/sqlqueue"
 )
+
+// This file calls the functions of schema.sql that stand in for baton_apply_v3.
+
+// applyOne offers baton_apply_one_v3 the only step of a batch. It returns the outcome,
+// or "" if the step was not taken.
+func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (string, error) {
+	s := batch.Steps[0]
+	return d.call(ctx, conn, "apply_one_v3", withTerms(s, []byte(batch.Client), decimal(batch.Epoch),
+		decimal(seam.MaxWaitTTL.Microseconds()), []byte(s.Op), hex.AppendEncode(nil, []byte(s.Name)), []byte(s.ID))...)
+}
 
 // shortcut offers baton_shortcut_v3 the steps whose letters in bulk are J or L. It
 // declines the others, and the joins whose terms differ from those of the first.
@@ -27,9 +37,8 @@ func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 			joins.add(s)
 		}
 	}
-	var reply string
-	err := d.queryRow(ctx, conn, fmt.Sprintf(`SELECT %sshortcut_v3(%d, %s, %s, E'\\x%x', '%t', %d, %d, %d, %d)`, d.settings.Prefix, batch.Epoch,
-		leaves.literals(), joins.literals(), string(terms.Owner), terms.Shared, terms.Weight, terms.Limit, terms.Tick, terms.TTL), &reply)
+	reply, err := d.call(ctx, conn, "shortcut_v3",
+		withTerms(terms, decimal(batch.Epoch), array(leaves.names), array(leaves.ids), array(joins.names), array(joins.ids))...)
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
@@ -53,6 +62,16 @@ func termsOf(s sqlqueue.Step) sqlqueue.Step {
 	return sqlqueue.Step{Owner: s.Owner, Shared: s.Shared, Weight: s.Weight, Limit: s.Limit, Tick: s.Tick, TTL: s.TTL}
 }
 
+// withTerms returns the arguments, and then those for the terms of a join.
+func withTerms(s sqlqueue.Step, args ...[]byte) [][]byte {
+	return append(args, hex.AppendEncode([]byte(`\x`), []byte(s.Owner)), strconv.AppendBool(nil, s.Shared),
+		decimal(s.Weight), decimal(s.Limit), decimal(s.Tick), decimal(s.TTL))
+}
+
+func decimal[N int | int64](n N) []byte { return strconv.AppendInt(nil, int64(n), 10) }
+
+func array(elements []byte) []byte { return slices.Concat([]byte("{"), elements, []byte("}")) }
+
 // claimList has the names of some claims, in hexadecimal, and their ids.
 type claimList struct{ names, ids []byte }
 
@@ -64,9 +83,4 @@ func (l *claimList) add(s sqlqueue.Step) {
 	}
 	l.names = hex.AppendEncode(l.names, []byte(s.Name))
 	l.ids = append(append(append(l.ids, '"'), elementQuoter.Replace(s.ID)...), '"')
-}
-
-// literals returns the two arrays.
-func (l *claimList) literals() string {
-	return "'{" + string(l.names) + "}', " + quote("{"+string(l.ids)+"}")
 }

@@ -85,6 +85,16 @@ func newStep(op Op, c *seam.Claim) Step {
 	return s
 }
 
+// IsOneCommonStep reports whether the batch is worth offering to baton_apply_one_v3,
+// which takes a lone leave, or a lone join or try that is exclusive or meets no claim.
+func (b Batch) IsOneCommonStep() bool {
+	if len(b.Steps) != 1 || b.GuardEnds > 0 {
+		return false
+	}
+	s := b.Steps[0]
+	return s.Op == Leave || s.Op == Join && !s.Shared || s.alone && (s.Op == Join || s.Op == Try)
+}
+
 // Bulk returns a letter for each step. The letters tell a routine which steps
 // it can try to take together, with one statement for each letter:
 //

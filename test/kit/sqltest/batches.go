@@ -116,6 +116,31 @@ func BatchesAnswerEachStep(t *testing.T, s Site) {
 	}
 }
 
+// Releases that travel together take a shortcut, which must still tell each its own fate.
+func releasesInBulkAnswerEachClaim(t *testing.T, s Site) {
+	driver, rival, db := Driver(t, s.Store(t, nil)), Driver(t, s.Store(t, nil)), s.Open(t, nil)
+	for round, damage := range []string{"", "UPDATE baton_claims SET expires = 1 WHERE id = 'C50'", "UPDATE baton_claims SET id = 'C500' WHERE id = 'C50'"} {
+		var claims []*seam.Claim
+		for i := range 100 {
+			claims = append(claims, Claim(fmt.Sprint(round, "/", i), fmt.Sprint("C", i)))
+		}
+		together(t, driver, seam.Join, claims)
+		if damage == "" {
+			together(t, rival, seam.Join, []*seam.Claim{Claim(claims[50].Name, "WAITER")})
+		} else {
+			Exec(t, db, damage)
+		}
+		for i, got := range together(t, driver, seam.Leave, claims) {
+			if gone := i == 50 && damage != ""; got.State != map[bool]seam.State{false: seam.Left, true: seam.Gone}[gone] {
+				t.Errorf("round %d: claim %d got %+v", round, i, got)
+			}
+		}
+	}
+	if held, err := column(db, "SELECT id FROM baton_claims WHERE held ORDER BY id"); err != nil || !slices.Equal(held, []string{"C500", "WAITER"}) {
+		t.Errorf("the holders are %v, %v, want the other claim and the waiter", held, err)
+	}
+}
+
 // A lone release takes a shortcut, which must not miss a claim that joins just then.
 // Nothing polls here, so only the release or the join itself can make the grant.
 func releaseMissesNoWaiter(t *testing.T, s Site) {

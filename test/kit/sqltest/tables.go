@@ -37,6 +37,7 @@ func Run(t *testing.T, newSite func(*testing.T) Site) {
 		"MalformedRowHidesNoOtherName":        malformedRowHidesNoOtherName,
 		"RenewalsInBulkReviveNothing":         renewalsInBulkReviveNothing,
 		"ReleaseMissesNoWaiter":               releaseMissesNoWaiter,
+		"ReleasesInBulkAnswerEachClaim":       releasesInBulkAnswerEachClaim,
 		"TokensRiseAfterARestore":             tokensRiseAfterARestore,
 		"ManyJobsAreListedOnceEach":           manyJobsAreListedOnceEach,
 		"BatchesAnswerEachStep":               BatchesAnswerEachStep,

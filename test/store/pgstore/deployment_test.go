@@ -63,7 +63,7 @@ func noStatementIsCancelled(t *testing.T, site sqltest.Site) {
 		const cancelCode = "\x04\xd2\x16\x2e"
 		if len(request) >= 8 && string(request[4:8]) == cancelCode {
 			cancels.Add(1)
-		} else if bytes.Contains(request, []byte("shortcut_v3(")) && !bytes.Contains(request, []byte("CREATE")) && breaks.Add(1)%2 == 1 {
+		} else if bytes.Contains(request, []byte("apply_one_v3(")) && !bytes.Contains(request, []byte("CREATE")) && breaks.Add(1)%2 == 1 {
 			return faultproxy.DropRequest
 		}
 		return faultproxy.Pass
@@ -180,6 +180,7 @@ func TestSynchronousStandby(t *testing.T) {
 	pair := testserver.StartPostgresPair(t, true)
 	db := pair.Primary.NewDatabase(t)
 	t.Run("CancelledWaitIsNoGrant", func(t *testing.T) { cancelledWaitIsNoGrant(t, pair, db) })
+	t.Run("CancelledFunctionCallIsNoGrant", func(t *testing.T) { cancelledFunctionCallIsNoGrant(t, pair, db) })
 	t.Run("PrimaryIsFoundAmongTheHosts", func(t *testing.T) { primaryIsFoundAmongTheHosts(t, pair, db) })
 }
 
@@ -204,6 +205,35 @@ func cancelledWaitIsNoGrant(t *testing.T, pair *testserver.PostgresPair, db test
 				WHERE wait_event = 'SyncRep' AND query LIKE '%_v3(%'`) > 0
 		})
 		wg.Wait()
+	}
+}
+
+// After its first call on a connection, a function is called by another kind of message.
+func cancelledFunctionCallIsNoGrant(t *testing.T, pair *testserver.PostgresPair, db testserver.Database) {
+	admin, driver := db.Open(t), sqltest.Driver(t, newStore(db.Open(t)))
+	_, err := sqltest.Step(t, driver, seam.Join, sqltest.Claim("first call", "FIRST"))
+	sqltest.Must(t, err)
+	pair.Standby.Process.Pause()
+	defer pair.Standby.Process.Resume()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		if result, err := sqltest.Step(t, driver, seam.Join, sqltest.Claim("second call", "SECOND")); err == nil || !strings.Contains(err.Error(), "synchronous standby") {
+			t.Errorf("got %+v, %v, want an unknown outcome", result, err)
+		}
+	})
+	await.True(t, "the commit waits, and is cancelled", func() bool {
+		return sqltest.Number(t, admin, `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity
+			WHERE wait_event = 'SyncRep' AND state = 'fastpath function call'`) > 0
+	})
+}
+
+func droppedFunctionComesBack(t *testing.T, server *testserver.Postgres) {
+	db := server.NewDatabase(t)
+	lock := sqltest.On(db, newStore).Client(t).Mutex("job")
+	for range 3 {
+		sqltest.Must(t, sqltest.Hold(t, lock).Release(t.Context()))
+		sqltest.Exec(t, db.Open(t), "DROP FUNCTION baton_apply_one_v3")
 	}
 }
 

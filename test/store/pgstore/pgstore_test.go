@@ -57,6 +57,7 @@ func TestPostgres(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *testserver.Postgres){
 		"URLs":                                 func(t *testing.T, s *testserver.Postgres) { sqltest.URLs(t, s.NewDatabase(t)) },
 		"StrictIsolationChangesNothing":        strictIsolationChangesNothing,
+		"DroppedFunctionComesBack":             droppedFunctionComesBack,
 		"TimeZonesChangeNothing":               timeZonesChangeNothing,
 		"AnyEncodingTakesAnyName":              anyEncodingTakesAnyName,
 		"IdleTimeoutEndsNoLease":               idleTimeoutEndsNoLease,
