@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -35,6 +35,7 @@ type floorQueue struct {
 
 func floorPeer(open func(*scope, storeurl.Dialer) (add, remove floorWriter)) contender {
 	var queues sync.Map
+	var ids atomic.Int64 // ids in order cost an index the least
 	return contender{floorName, func(s *scope, dial storeurl.Dialer) workload.Client {
 		add, remove := open(s, dial)
 		var lanes [2]struct{ add, remove func(*floorClaim) error }
@@ -47,7 +48,7 @@ func floorPeer(open func(*scope, storeurl.Dialer) (add, remove floorWriter)) con
 			queue, lane := found.(*floorQueue), lanes[made%len(lanes)]
 			made++
 			return func(context.Context) (workload.Lease, error) {
-				claim := &floorClaim{name: name, id: rand.Text(), place: queue.places.Add(1), done: make(chan error, 1)}
+				claim := &floorClaim{name: name, id: fmt.Sprintf("%026d", ids.Add(1)), place: queue.places.Add(1), done: make(chan error, 1)}
 				queue.stays.Add(1)
 				if err := lane.add(claim); err != nil {
 					return nil, err
