@@ -29,21 +29,21 @@ var gatewayFigures = []gatewayFigure{
 func (t *trial) gateway() {
 	wanted, pattern := sized(t.config, gatewayFigures, gatewayFigures[:1]), sized(t.config, "BenchmarkServe", "BenchmarkServeGrants")
 	out, err := exec.CommandContext(t.ctx, "go", "test", "-C", filepath.Join(t.root, "test"), "-run", "^$", "-bench", pattern,
-		"-benchtime", (2 * t.duration).String(), "./command").CombinedOutput()
+		"-benchtime", t.duration.String(), "-count", strconv.Itoa(t.rounds), "./command").CombinedOutput()
 	if err != nil {
 		t.Fatalf("go test: %w\n%s", err, out)
 	}
-	got := figures{}
 	for _, f := range wanted {
-		line := regexp.MustCompile(`(?m)^Benchmark` + f.benchmark + `\b.*\s(\S+) ` + f.unit).FindSubmatch(out)
-		if line == nil {
+		lines := regexp.MustCompile(`(?m)^Benchmark` + f.benchmark + `\b.*\s(\S+) ` + f.unit).FindAllSubmatch(out, -1)
+		if lines == nil {
 			t.Fatalf("go test printed no %s for %s:\n%s", f.unit, f.benchmark, strings.TrimSpace(string(out)))
 		}
-		value, err := strconv.ParseFloat(string(line[1]), 64)
-		t.check(err)
-		got[f.metric] = max(value, 0) * f.scale
+		for _, line := range lines {
+			value, err := strconv.ParseFloat(string(line[1]), 64)
+			t.check(err)
+			t.record.add(batonName, figures{f.metric: max(value, 0) * f.scale})
+		}
 	}
-	t.record.add(batonName, got)
 }
 
 func (rs results) gatewayTable() table {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -130,14 +129,16 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		w.Header().Set("Connection", "close") // or else the server would wait for the body
 		return nil, tooLarge(limit, "bytes")
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	// The stated length is trusted only so far, since the body may never come.
+	body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, 32<<10)+bytes.MinRead))
+	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge(limit, "bytes")
 	}
 	if err != nil {
 		return nil, refuseForNow(http.StatusRequestTimeout, "the body could not be read: %v", err)
 	}
-	return body, nil
+	return body.Bytes(), nil
 }
 
 // tooMany reports whether an array in the body has more than maxEntries items. It
