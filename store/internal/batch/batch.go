@@ -224,6 +224,9 @@ func (q *Queue) run() {
 		default:
 			select {
 			case <-q.work:
+				if !q.calm.Load() {
+					yield() // after a call with several steps, more are likely to follow this one
+				}
 			case <-q.ctx.Done():
 				return
 			}
