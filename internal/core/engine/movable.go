@@ -10,13 +10,14 @@ import (
 // process. That caller may go on with them through another client at any moment,
 // and this client is not told.
 //
-// Such a claim keeps its id when it joins again, so a wake-up may be about an earlier
+// Such a claim may keep its id when it joins again, so a wake-up may be about an earlier
 // place, and is taken only as a hint. It never waits in a crowd, where it would have
 // no place in the store, and could pass to another caller. If the store no longer has it,
 // the acquisition fails with [ErrLost], since its caller may have released it elsewhere.
 type Movable struct {
-	// NewID returns the id of a claim on the i-th name.
-	NewID func(i int) string
+	// NewID returns the id of a claim on a name. Unless Keep is set while the caller
+	// waits, each call must return a new one.
+	NewID func(name string) string
 
 	// Keep, for as long as it is set, has the claims stay in the store however
 	// they end here. They then go when another client removes them, or expire.
@@ -37,7 +38,7 @@ type movableState struct {
 // newID returns the id of the claim on the present name.
 func (a *Acquisition) newID() string {
 	if a.Movable != nil {
-		return a.Movable.NewID(len(a.granted))
+		return a.Movable.NewID(a.names[len(a.granted)])
 	}
 	return a.engine.NewID()
 }

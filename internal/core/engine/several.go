@@ -36,8 +36,8 @@ type nameOrder struct {
 // timeToReorder returns how much longer the caller may keep its names while it
 // waits for the next.
 func (a *Acquisition) timeToReorder(now Time) time.Duration {
-	// Resumed claims never wait, and a movable claim's id cannot be used twice.
-	if len(a.granted) == 0 || a.reorders > maxReorders || a.Resume != nil || a.Movable != nil || !a.toldToWait() {
+	// Resumed claims never wait, and one that must stay may be under another client's lease.
+	if len(a.granted) == 0 || a.reorders > maxReorders || a.Resume != nil || a.granted[0].mustStay() || !a.toldToWait() {
 		return never
 	}
 	patience := max(a.presentAskedAt.Sub(a.firstAskedAt), leastPatience)

@@ -170,7 +170,7 @@ func (c *claim) offer(lease *baton.Lease) {
 	if c.batched {
 		t := ticket{Granted: now.UnixMilli(), Waited: now.Sub(c.created).Milliseconds()}
 		if !c.pinned() {
-			t.carry(c.table.sharesClaims, remote.Detached(lease))
+			t.carry(c.shared, remote.Detached(lease))
 		}
 		sealed = t.seal(c.id, &c.terms)
 	} else {

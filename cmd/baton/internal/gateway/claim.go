@@ -27,6 +27,7 @@ type claim struct {
 	created time.Time
 	cancel  context.CancelFunc // ends the context of the acquire
 	remote  *remote.Claim      // nil if the claim is pinned
+	shared  bool               // other gateways that are asked for it join with the same id
 
 	// The table's mutex guards the rest.
 	changed    signal
@@ -87,7 +88,7 @@ func (c *claim) expiry() time.Time {
 		return c.leased
 	case c.handedOver():
 		return c.leased.Add(linger(c.ttl))
-	case c.lease != nil && !c.table.sharesClaims:
+	case c.lease != nil && !c.shared:
 		// The caller may be waiting behind this claim, with one that another gateway made.
 		return later(c.leased, c.lastSeen).Add(unclaimedGrant)
 	}

@@ -50,8 +50,8 @@ const (
 	unconfirmedTTL = seam.MaxWaitTTL
 	confirmAfter   = 100 * time.Millisecond
 
-	// unclaimedGrant is how long a grant waits for its caller to ask for it, on a store
-	// where each gateway makes a claim of its own.
+	// unclaimedGrant is how long a grant waits for its caller to ask for it, where
+	// each gateway makes a claim of its own.
 	unclaimedGrant = 400 * time.Millisecond
 
 	// A request that listens blocks for longestListen at most. For roamingTime after its

@@ -98,9 +98,7 @@ func (t *table) listen(ctx context.Context, b *batch) (batchAnswer, error) {
 		}
 		ready = ready || (k.claim != nil && k.claim.hasNews()) || (k.claim == nil && !k.known.state.waits())
 	}
-	if !t.sharesClaims {
-		from.dropUnlisted(b.received)
-	}
+	from.dropUnlisted(b.received)
 	from.answerBy = b.received.Add(block)
 	for !ready && !from.hasNews() && time.Now().Before(from.answerBy) {
 		if err := t.sleep(ctx, &from.changed, from.answerBy); err != nil {
@@ -128,11 +126,11 @@ func (c *claim) beListened(now time.Time) time.Duration {
 	return longestBlock(c.ttl)
 }
 
-// dropUnlisted stops the waiters that the client no longer listens for. It has ended
+// dropUnlisted stops the unshared waiters that the client no longer listens for. It has ended
 // them at another gateway, which could not remove the claims that this one made.
 func (c *client) dropUnlisted(now time.Time) {
 	for k := range c.claims {
-		if !k.pinned() && !k.handedOver() && k.requests == 0 && (k.listed || now.Sub(k.lastSeen) > roamingBlock) {
+		if !k.shared && !k.pinned() && !k.handedOver() && k.requests == 0 && (k.listed || now.Sub(k.lastSeen) > roamingBlock) {
 			k.stop(errMoved)
 		}
 	}
@@ -142,7 +140,7 @@ func (c *client) dropUnlisted(now time.Time) {
 // release. The client may have ended the claim at another gateway meanwhile, and would
 // then ignore the ticket. So it must first ask for the claim again.
 func (c *claim) mayBeUnwanted() bool {
-	return !c.table.sharesClaims && !c.pinned() && c.lease != nil && c.outcome == nil && !c.handedOver()
+	return !c.shared && !c.pinned() && c.lease != nil && c.outcome == nil && !c.handedOver()
 }
 
 // hasNews drops the news that the client has heard meanwhile, and reports whether any is left.

@@ -280,6 +280,35 @@ func TestSeveralNamesMoveTogether(t *testing.T) {
 	})
 }
 
+func TestSeveralNamesLeaveAColdOneFreeWhileTheyWaitForAHotOne(t *testing.T) {
+	for _, balanced := range []bool{false, true} {
+		withTwoGateways(t, func(f *fixture, a, b *node) {
+			if !balanced {
+				b = a
+			}
+			hot, c := f.hold("hot"), f.caller("one", `"names": ["cold", "hot"]`)
+			for _, n := range []*node{a, b, a} {
+				c.ask(n, waiting)
+				time.Sleep(50 * time.Millisecond)
+				cold, err := f.direct.Mutex("cold").TryAcquire(f.Context())
+				f.check(err)
+				f.check(cold.Release(f.Context()))
+			}
+			f.check(hot.Release(f.Context()))
+			c.await(held, a, b)
+			c.keep(time.Minute, b, a)
+			for _, name := range []string{"cold", "hot"} {
+				if got, want := c.last.Tokens[name], fmt.Sprint(f.expectClaims(name, 1)[0].Token); got != want {
+					f.Errorf("the token of %s is %q, want %s", name, got, want)
+				}
+			}
+			c.release(b, released)
+			f.expectClaims("cold", 0)
+			f.expectClaims("hot", 0)
+		})
+	}
+}
+
 func TestValidityStopsAtTheMaxHold(t *testing.T) {
 	withTwoGateways(t, func(f *fixture, a, b *node) {
 		c := f.caller("one", `"name": "a", "max_hold_ms": 20000`)

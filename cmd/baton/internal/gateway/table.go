@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,7 +20,7 @@ type table struct {
 	locks        *baton.Client
 	driver       seam.Driver
 	traits       seam.Traits
-	sharesClaims bool // on this store, gateways that join with one id have one claim
+	sharesClaims bool // on this store, gateways that join with one id can have one claim
 	otherClocks  bool // callers may be on other machines
 	maxClaims    int
 	connections  *connections
@@ -80,10 +81,11 @@ func (t *table) start(id string, terms terms, pinned bool) *claim {
 	if pinned {
 		t.pinned++
 	} else {
-		c.remote = new(remote.Claim)
-		c.remote.NewID = func(i int) string { return newStoreID(id, c.names()[i], t.sharesClaims) }
+		// A claim of several names lets some go while it waits, which only its own gateway may do.
+		c.remote, c.shared = new(remote.Claim), t.sharesClaims && !strings.Contains(c.name, nameSeparator)
+		c.remote.NewID = func(name string) string { return newStoreID(id, name, c.shared) }
 		// A claim that no other gateway can find is this one's to remove, until its caller has the ticket.
-		c.remote.Keep.Store(t.sharesClaims)
+		c.remote.Keep.Store(c.shared)
 	}
 	c.timer = time.AfterFunc(longestSilence(c.ttl), c.expire)
 	t.live[id] = c
