@@ -250,7 +250,9 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	}
 	if q.cfg.LeavesFirst || q.cfg.LeavesApart {
 		leaves := moveLeavesFirst(q.waiting[:n])
-		if q.split = q.cfg.LeavesApart && !q.split && 0 < leaves && leaves < n; q.split {
+		// In a backlog, the engine would take the steps that stay behind for stuck.
+		backlog := n < len(q.waiting) || time.Since(q.departed) >= q.cfg.Stall
+		if q.split = q.cfg.LeavesApart && !q.split && !backlog && 0 < leaves && leaves < n; q.split {
 			n = leaves
 		}
 	}
@@ -262,11 +264,11 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	return steps, true
 }
 
-// moveLeavesFirst keeps the order of the leaves and of the other steps. It returns how
-// many are leaves.
+// moveLeavesFirst keeps the order of each claim's steps, of the leaves that it moves and
+// of the other steps. It returns how many it has put first.
 func moveLeavesFirst(steps []*seam.Step) (leaves int) {
 	for i, s := range steps {
-		if s.Op == seam.Leave {
+		if s.Op == seam.Leave && !slices.ContainsFunc(steps[leaves:i], func(earlier *seam.Step) bool { return earlier.Claim == s.Claim }) {
 			copy(steps[leaves+1:], steps[leaves:i])
 			steps[leaves] = s
 			leaves++

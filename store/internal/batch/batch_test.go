@@ -62,33 +62,42 @@ func TestStepsCombineOnlyWhileACallIsOut(t *testing.T) {
 	})
 }
 
-func TestLeavesGoFirstAndStarveNothing(t *testing.T) {
+func TestLeavesGoFirstOnlyWhereThatIsHarmless(t *testing.T) {
 	ops := map[rune]seam.Op{'j': seam.Join, 'r': seam.Renew, 'l': seam.Leave}
-	for want, cfg := range map[string]Config{
-		"j0 / j1 l2 r3 l4 / l5 j6 /": {},
-		"j0 / l2 l4 j1 r3 / l5 j6 /": {LeavesFirst: true},
-		"j0 / l2 l4 / l5 j1 r3 j6 /": {LeavesApart: true},
+	for _, tc := range []struct {
+		cfg         Config
+		steps, want string // a step is its op and its claim
+	}{
+		{Config{}, "j0 j1 l2 r3 l4", "j0 / j1 l2 r3 l4 /"},
+		{Config{LeavesFirst: true}, "j0 j1 l2 r3 l4 l5", "j0 / l2 l4 j1 r3 / l5 /"},
+		{Config{LeavesFirst: true}, "j0 r1 l1 l2", "j0 / l2 r1 l1 /"},
+		{Config{LeavesApart: true}, "j0 j1 l2 r3 l4", "j0 / l2 l4 / j1 r3 /"},
+		{Config{LeavesApart: true}, "j0 j1 l2 r3 l4 l5", "j0 / l2 l4 j1 r3 / l5 /"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
+			cfg, claims := tc.cfg, new([10]seam.Claim)
 			var got []string
+			labels := map[*seam.Step]string{}
 			answer := make(chan struct{})
 			cfg.Size, cfg.MaxInFlight, cfg.Stall, cfg.Gather = 4, 1, stall, true
 			cfg.Send = func(_ context.Context, steps []*seam.Step) {
 				for _, s := range steps {
-					got = append(got, s.Claim.ID)
+					got = append(got, labels[s])
 				}
 				got = append(got, "/")
 				<-answer
 			}
 			q := New(cfg)
 			defer q.Close(context.Background())
-			for _, id := range strings.Fields("j0 j1 l2 r3 l4 l5 j6") {
-				q.Add(&seam.Step{Op: ops[rune(id[0])], Claim: &seam.Claim{ID: id}, Deadline: time.Now().Add(time.Hour)})
+			for _, label := range strings.Fields(tc.steps) {
+				step := &seam.Step{Op: ops[rune(label[0])], Claim: &claims[label[1]-'0'], Deadline: time.Now().Add(time.Hour)}
+				labels[step] = label
+				q.Add(step)
 				synctest.Wait()
 			}
 			close(answer)
-			if synctest.Wait(); strings.Join(got, " ") != want {
-				t.Errorf("the calls are %v, want %s", got, want)
+			if synctest.Wait(); strings.Join(got, " ") != tc.want {
+				t.Errorf("the calls are %v, want %s", got, tc.want)
 			}
 		})
 	}
