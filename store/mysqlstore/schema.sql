@@ -271,12 +271,24 @@ END //
 CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_bulk_v3(
     clock BIGINT, join_token BIGINT, INOUT bulk VARBINARY(128), names MEDIUMBLOB, ids BLOB, owners BLOB, numbers BLOB)
     MODIFIES SQL DATA SQL SECURITY INVOKER
-BEGIN
+take: BEGIN
     DECLARE total INT DEFAULT LENGTH(bulk);
     DECLARE name_width INT DEFAULT LENGTH(names) DIV total;
     DECLARE id_width INT DEFAULT LENGTH(ids) DIV total;
     DECLARE owner_width INT DEFAULT LENGTH(owners) DIV total;
 
+    -- Leaves can do without the check below if each claim is known to be alone; see baton_apply_one_v3.
+    IF bulk = REPEAT('L', total) THEN
+        SAVEPOINT leaves;
+        DELETE c FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims c FORCE INDEX (PRIMARY)
+            ON c.name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) AND c.place = 1
+        WHERE n < total AND c.id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, n * id_width + 1, id_width))
+            AND c.waker = '' AND c.expires > clock;
+        IF ROW_COUNT() = total THEN
+            LEAVE take;
+        END IF;
+        ROLLBACK TO SAVEPOINT leaves;
+    END IF;
     IF INSTR(bulk, 'J') OR INSTR(bulk, 'L') THEN
         -- The subquery looks at the last claim of the step's queue, if there is one.
         SELECT GROUP_CONCAT(IF(SUBSTRING(bulk, n + 1, 1) IN ('J', 'L') AND SUBSTRING(bulk, n + 1, 1) <> COALESCE((
@@ -350,22 +362,6 @@ apply: BEGIN
         SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1290, MESSAGE_TEXT = 'read_only is set';
     END IF;
 
-    -- Claims that are all alone can leave with no shard locked; see baton_apply_one_v3.
-    IF bulk = REPEAT('L', total) THEN
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        START TRANSACTION;
-        DELETE c FROM baton_positions p FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims c FORCE INDEX (PRIMARY)
-            ON c.name = TRIM(TRAILING x'00' FROM SUBSTRING(names, p.n * name_width + 1, name_width)) AND c.place = 1
-        WHERE p.n < total AND c.id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, p.n * id_width + 1, id_width))
-            AND c.waker = '' AND c.expires > TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6));
-        IF ROW_COUNT() = total THEN
-            COMMIT AND NO CHAIN NO RELEASE;
-            SELECT CONCAT('{"version":1,"bulk":"', bulk, '"}') AS outcome;
-            LEAVE apply;
-        END IF;
-        ROLLBACK AND NO CHAIN NO RELEASE;
-    END IF;
-
     -- A stricter level would lock gaps, and so other names.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
@@ -419,9 +415,10 @@ END //
 -- after which the queue is empty or starts with an exclusive waiter. In any doubt its
 -- outcome is NULL, and it has changed nothing.
 --
--- The first claim of a queue has an empty waker until another joins behind it. Until then
--- its client can release it with one DELETE, which locks no shard. That DELETE reads no
--- version, so an upgrade to a version that must refuse it sets such wakers to NULL.
+-- A claim that finds its name free here, or in bulk, has an empty waker until another claim
+-- asks for the name. Until then its client can release it with one DELETE, which locks no
+-- shard. That DELETE reads no version, so an upgrade to a version that must refuse it sets
+-- such wakers to NULL.
 CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_apply_one_v3(
     client VARBINARY(64), epoch BIGINT, wait_ttl BIGINT, s_op BINARY(1), s_shard INT, s_name VARBINARY(512), s_id VARBINARY(64),
     s_owner VARBINARY(256), s_shared BOOLEAN, s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)

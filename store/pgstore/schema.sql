@@ -334,12 +334,14 @@ LANGUAGE plpgsql AS $$
 DECLARE
     known    integer;
     recorded text;
+    timeline text := '';
 BEGIN
     SELECT version, (SELECT server FROM baton_epoch WHERE one = 1 AND started = epoch) INTO known, recorded
     FROM baton_meta ORDER BY version DESC LIMIT 1;
-    RETURN (known = 1 AND (epoch = 0 OR recorded = concat(
-        CASE WHEN recorded NOT LIKE '/%' THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END, -- not all servers tell their timeline
-        '/', 'baton_claims'::regclass::oid))) IS TRUE;
+    IF recorded NOT LIKE '/%' THEN -- some servers do not tell their timeline
+        timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
+    END IF;
+    RETURN (known = 1 AND (epoch = 0 OR recorded = timeline || '/' || 'baton_claims'::regclass::oid::text)) IS TRUE;
 END $$;
 
 -- Takes a batch of steps for a client, in one call and one transaction, so that
@@ -412,11 +414,11 @@ END $$;
 -- The functions below do what baton_apply_v3 would for the commonest steps, with far
 -- less work. In any doubt they leave a step alone, and the client then calls that
 -- procedure. Names are in hexadecimal. To remove the last claim of a queue grants
--- nothing, so it is right in any epoch and version.
+-- nothing, so it is right in any epoch.
 
 -- Takes a batch of one step: a join or try of a free name, the join of an exclusive
--- claim that must wait, or a leave after which the queue is empty or starts with an
--- exclusive waiter. It returns the outcome, or NULL.
+-- claim that must wait, the leave of a queue's last claim, or a leave after which the
+-- queue starts with an exclusive waiter. It returns the outcome, or NULL.
 CREATE OR REPLACE FUNCTION baton_apply_one_v3(
     client text, epoch bigint, wait_ttl bigint, s_op text, hex_name text, s_id text,
     s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint) RETURNS text
@@ -433,7 +435,7 @@ DECLARE
     queue     record;
     heir      record;
 BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
+    IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('transaction_read_only') = 'on' THEN
         RETURN NULL;
     END IF;
     unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
@@ -443,9 +445,9 @@ BEGIN
     FROM baton_claims WHERE name = s_name ORDER BY place DESC LIMIT 1;
 
     IF s_op = 'leave' AND is_tail AND NOT durable THEN
-        DELETE FROM baton_claims WHERE id = s_id;
+        DELETE FROM baton_claims WHERE id = s_id AND (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1;
         unused := set_config('synchronous_commit', 'off', true);
-        RETURN '{"version":1,"bulk":"L"}';
+        RETURN CASE WHEN FOUND THEN '{"version":1,"bulk":"L"}' END;
     ELSIF NOT baton_in_epoch_v3(epoch) THEN
         RETURN NULL;
     ELSIF current_setting('synchronous_commit') = 'off' THEN
@@ -506,7 +508,7 @@ DECLARE
     held_ids  text;
     durable   boolean; -- see baton_step_v3
 BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
+    IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('transaction_read_only') = 'on' THEN
         outcome := '0';
         RETURN;
     END IF;
@@ -519,7 +521,7 @@ BEGIN
 
     IF cardinality(leave_ids) > 0 THEN
         WITH removed AS (
-            DELETE FROM baton_claims WHERE ctid = ANY (ARRAY(
+            DELETE FROM baton_claims WHERE (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1 AND ctid = ANY (ARRAY(
                 SELECT (SELECT CASE WHEN id = leave_ids[n] AND expires > clock THEN ctid END
                         FROM baton_claims WHERE name = decode(leave_names[n], 'hex') ORDER BY place DESC LIMIT 1)
                 FROM generate_series(1, cardinality(leave_ids)) AS n WHERE leave_names[n] <> ALL (in_use)))

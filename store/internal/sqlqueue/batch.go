@@ -86,7 +86,7 @@ func newStep(op Op, c *seam.Claim) Step {
 }
 
 // IsOneCommonStep reports whether the batch is worth offering to baton_apply_one_v3,
-// which takes a lone leave, or a lone join or try that is exclusive or meets no claim.
+// which takes a lone leave, a lone exclusive join, or a lone join or try of a free name.
 func (b Batch) IsOneCommonStep() bool {
 	if len(b.Steps) != 1 || b.GuardEnds > 0 {
 		return false

@@ -20,7 +20,7 @@ local function handOver(lock, queue, id)
   local ownPlace, expiry, client, presence, body =
     match(member or '', '^c%S+ (%d+) (%d+) (%S+) 0 (0?)[1-9]%d* (x %d+ %d+ %-?%d+ .*)$')
   readClock()
-  if not body or ownPlace ~= place or tonumber(expiry) <= now
+  if not body or ownPlace ~= place or tonumber(expiry) <= now or not pcall(readLastToken)
     or presence ~= '' and client ~= ownClient and subscribers(client) == 0 then
     return nil
   end
