@@ -7,8 +7,8 @@
 // A claim of POST /v1/claims moves. The caller is given a [ticket], and the gateway
 // soon forgets the claim. Each renewal, and the release, is an [errand] that any
 // gateway can do with the ticket alone. Since no gateway knows what the others have
-// promised, none ever removes such a claim unless its caller releases it. Otherwise
-// it expires in the store.
+// promised, none removes a claim that another could serve, unless its caller releases
+// it. Otherwise it expires in the store.
 //
 // A claim of PUT /v1/claims/{id} is pinned, as is every claim on ZooKeeper. Its gateway
 // keeps the lease, which the library renews. It frees the name when the caller

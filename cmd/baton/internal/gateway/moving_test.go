@@ -309,6 +309,21 @@ func TestSeveralNamesLeaveAColdOneFreeWhileTheyWaitForAHotOne(t *testing.T) {
 	}
 }
 
+func TestReleaseWithoutItsTicketFreesSeveralNamesAtAnyGateway(t *testing.T) {
+	for _, askedAgain := range []bool{false, true} {
+		withTwoGateways(t, func(f *fixture, a, b *node) {
+			f.caller("one", `"names": ["a", "b"]`).ask(a, held)
+			unanswered := f.caller("one", `"names": ["a", "b"]`)
+			if askedAgain {
+				unanswered.ask(b, waiting)
+			}
+			unanswered.release(b, released)
+			f.expectClaims("a", 0)
+			f.expectClaims("b", 0)
+		})
+	}
+}
+
 func TestValidityStopsAtTheMaxHold(t *testing.T) {
 	withTwoGateways(t, func(f *fixture, a, b *node) {
 		c := f.caller("one", `"name": "a", "max_hold_ms": 20000`)

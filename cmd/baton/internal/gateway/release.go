@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/baton/baton"
@@ -54,8 +55,8 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 	case c.identity() != r.identity():
 		return nil, false, errIDInUse
 	case r.ticket == "":
-		// Another gateway may have stored a claim, or a name, that this one has not reached.
-		stored := c.lease != nil || (c.queued && !c.all)
+		// Another gateway may have stored the claim first, or with several names a copy of its own.
+		stored := (c.lease != nil || c.queued) && !c.hasSeveralNames()
 		if err := t.deleteLive(ctx, c, nil); err != nil {
 			return nil, false, err
 		}
@@ -72,14 +73,21 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 	return o, o.left, nil
 }
 
-// removeByID removes a claim whose caller has no ticket. Where gateways share no
-// claims, each removes its own.
+// removeByID removes a claim whose caller has no ticket.
 func (r *errand) removeByID(ctx context.Context) error {
-	if !r.table.sharesClaims {
-		return nil
-	}
 	return r.eachName(func(_ int, one *terms) error {
-		return r.table.locks.Evict(ctx, one.name, storeID(r.id, one.name, ""))
+		id := storeID(r.id, one.name, "")
+		if r.table.sharesClaims && !r.hasSeveralNames() {
+			return r.table.locks.Evict(ctx, one.name, id)
+		}
+		// Each gateway that was asked has made a claim of its own, with another suffix.
+		status, err := r.table.locks.Inspect(ctx, one.name)
+		for _, k := range status.Claims {
+			if err == nil && strings.HasPrefix(k.ID, id[:storeIDLength-suffixLength]) {
+				err = r.table.locks.Evict(ctx, one.name, k.ID)
+			}
+		}
+		return err
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -82,7 +81,7 @@ func (t *table) start(id string, terms terms, pinned bool) *claim {
 		t.pinned++
 	} else {
 		// A claim of several names lets some go while it waits, which only its own gateway may do.
-		c.remote, c.shared = new(remote.Claim), t.sharesClaims && !strings.Contains(c.name, nameSeparator)
+		c.remote, c.shared = new(remote.Claim), t.sharesClaims && !c.hasSeveralNames()
 		c.remote.NewID = func(name string) string { return newStoreID(id, name, c.shared) }
 		// A claim that no other gateway can find is this one's to remove, until its caller has the ticket.
 		c.remote.Keep.Store(c.shared)

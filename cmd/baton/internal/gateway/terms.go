@@ -47,6 +47,8 @@ type runTerms struct {
 
 func (t *terms) names() []string { return strings.Split(t.name, nameSeparator) }
 
+func (t *terms) hasSeveralNames() bool { return strings.Contains(t.name, nameSeparator) }
+
 // identity returns what must be the same in each request for a claim. In a batch, the
 // wait is what is left of it.
 func (t terms) identity() terms {
