@@ -101,7 +101,9 @@ func (c *claim) expire() {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
 	switch {
-	case c.requests > 0 || c.outcome != nil || time.Now().Before(c.expiry()):
+	case c.requests > 0 || c.outcome != nil:
+	case time.Now().Before(c.expiry()):
+		c.setTimer() // the expiry has moved, as when fewer leases linger
 	case c.pinned():
 		c.stop(errSilent)
 	default:

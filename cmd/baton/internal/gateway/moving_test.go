@@ -381,6 +381,24 @@ func TestGatewayKeepsNothingForHeldClaims(t *testing.T) {
 	})
 }
 
+func TestDeadCallerFreesEveryNameOfALargeBatch(t *testing.T) {
+	withTwoGateways(t, func(f *fixture, a, _ *node) {
+		entries := make([]string, maxLingering+10)
+		for i := range entries {
+			entries[i] = f.caller(fmt.Sprint("c", i), fmt.Sprintf(`"name": "n%d"`, i)).entry()
+		}
+		for id, reply := range a.post(false, entries...) {
+			if reply.State != held {
+				f.Fatalf("%s: got %+v", id, reply)
+			}
+		}
+		time.Sleep(defaultTTL + time.Second)
+		for i := range entries {
+			f.expectClaims(fmt.Sprint("n", i), 0)
+		}
+	})
+}
+
 func TestNamesThatFailDoNotHoldUpTheRestOfABatch(t *testing.T) {
 	withTwoGatewaysOn(t, seam.Traits{}, func(f *fixture, a, _ *node) {
 		a.faults.Intercept(func(_ seam.Op, claim *seam.Claim) faultdriver.Action {
