@@ -34,7 +34,7 @@ func (t *trial) gateway() {
 		t.Fatalf("go test: %w\n%s", err, out)
 	}
 	for _, f := range wanted {
-		lines := regexp.MustCompile(`(?m)^Benchmark` + f.benchmark + `\b.*\s(\S+) ` + f.unit).FindAllSubmatch(out, -1)
+		lines := regexp.MustCompile(`(?m)^Benchmark`+f.benchmark+`\b.*\s(\S+) `+f.unit).FindAllSubmatch(out, -1)
 		if lines == nil {
 			t.Fatalf("go test printed no %s for %s:\n%s", f.unit, f.benchmark, strings.TrimSpace(string(out)))
 		}

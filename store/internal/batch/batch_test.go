@@ -89,7 +89,7 @@ func TestLeavesGoFirstOnlyWhereThatIsHarmless(t *testing.T) {
 			}
 			q := New(cfg)
 			defer q.Close(context.Background())
-			for _, label := range strings.Fields(tc.steps) {
+			for label := range strings.FieldsSeq(tc.steps) {
 				step := &seam.Step{Op: ops[rune(label[0])], Claim: &claims[label[1]-'0'], Deadline: time.Now().Add(time.Hour)}
 				labels[step] = label
 				q.Add(step)
