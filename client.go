@@ -126,8 +126,8 @@ func (c *Client) whileOpen(ctx context.Context) (context.Context, context.Cancel
 
 func (c *Client) closed() bool { return c.life.Err() != nil }
 
-// claimIDs returns a function that makes random ids, for one caller at a time. Ids that
-// follow each other mostly start alike, so a database adds them to one page of its index.
+// claimIDs returns a function that makes random ids. It is not safe for concurrent use.
+// Consecutive ids mostly start alike, so a database adds them to one page of its index.
 func claimIDs() func() string {
 	const stemLength, idsPerStem = 4, 128
 	var stem string

@@ -62,7 +62,7 @@ func termsOf(s sqlqueue.Step) sqlqueue.Step {
 	return sqlqueue.Step{Owner: s.Owner, Shared: s.Shared, Weight: s.Weight, Limit: s.Limit, Tick: s.Tick, TTL: s.TTL}
 }
 
-// withTerms returns the arguments, and then those for the terms of a join.
+// withTerms appends a step's owner, mode, tick and TTL to the arguments.
 func withTerms(s sqlqueue.Step, args ...[]byte) [][]byte {
 	return append(args, hex.AppendEncode([]byte(`\x`), []byte(s.Owner)), strconv.AppendBool(nil, s.Shared),
 		decimal(s.Weight), decimal(s.Limit), decimal(s.Tick), decimal(s.TTL))

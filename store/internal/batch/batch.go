@@ -48,8 +48,7 @@ type Config struct {
 	LeavesFirst bool
 
 	// LeavesApart goes further, and sends them in a call of their own. It suits a server
-	// that takes leaves much more cheaply that way. Callers that acquire again at once
-	// then fall into step, and later batches need no splitting.
+	// on which a call with only leaves is much cheaper than a mixed one.
 	LeavesApart bool
 
 	// Direct lets [Queue.Add] call Send itself, for a step with a BlockUntil that
@@ -250,7 +249,7 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	}
 	if q.cfg.LeavesFirst || q.cfg.LeavesApart {
 		leaves := moveLeavesFirst(q.waiting[:n])
-		// In a backlog, the engine would take the steps that stay behind for stuck.
+		// A backlog is not split, because the engine would think that the delayed steps hang.
 		backlog := n < len(q.waiting) || time.Since(q.departed) >= q.cfg.Stall
 		if q.split = q.cfg.LeavesApart && !q.split && !backlog && 0 < leaves && leaves < n; q.split {
 			n = leaves
@@ -264,8 +263,8 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	return steps, true
 }
 
-// moveLeavesFirst keeps the order of each claim's steps, of the leaves that it moves and
-// of the other steps. It returns how many it has put first.
+// moveLeavesFirst moves leaves to the front, and returns how many it moved. It skips a
+// leave that follows another step of the same claim. The order is otherwise kept.
 func moveLeavesFirst(steps []*seam.Step) (leaves int) {
 	for i, s := range steps {
 		if s.Op == seam.Leave && !slices.ContainsFunc(steps[leaves:i], func(earlier *seam.Step) bool { return earlier.Claim == s.Claim }) {

@@ -70,7 +70,7 @@ func (c *claim) leaveUnattended() {
 	c.setTimer()
 }
 
-// setTimer leaves the timer to the last of the requests that are open, if any is.
+// setTimer does nothing while a request is open. The last request to end calls it again.
 func (c *claim) setTimer() {
 	if c.requests == 0 && c.stopReason == nil && c.outcome == nil {
 		c.timer.Reset(time.Until(c.expiry()))

@@ -129,7 +129,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		w.Header().Set("Connection", "close") // or else the server would wait for the body
 		return nil, tooLarge(limit, "bytes")
 	}
-	// The stated length is trusted only so far, since the body may never come.
+	// Reserve at most 32 KiB, since a caller can state a length and then send nothing.
 	body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, 32<<10)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {

@@ -126,8 +126,8 @@ func (c *claim) beListened(now time.Time) time.Duration {
 	return longestBlock(c.ttl)
 }
 
-// dropUnlisted stops the unshared waiters that the client no longer listens for. It has ended
-// them at another gateway, which could not remove the claims that this one made.
+// dropUnlisted stops the waiters that are this gateway's own, and that the client no
+// longer listens for. The client has ended them at another gateway.
 func (c *client) dropUnlisted(now time.Time) {
 	for k := range c.claims {
 		if !k.shared && !k.pinned() && !k.handedOver() && k.requests == 0 && (k.listed || now.Sub(k.lastSeen) > roamingBlock) {

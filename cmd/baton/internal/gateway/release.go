@@ -55,7 +55,8 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 	case c.identity() != r.identity():
 		return nil, false, errIDInUse
 	case r.ticket == "":
-		// Another gateway may have stored the claim first, or with several names a copy of its own.
+		// Another gateway may have stored the claim before this one could. If the claim has
+		// several names, another gateway may also have stored its own copy.
 		stored := (c.lease != nil || c.queued) && !c.hasSeveralNames()
 		if err := t.deleteLive(ctx, c, nil); err != nil {
 			return nil, false, err
@@ -77,7 +78,7 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 func (r *errand) removeByID(ctx context.Context) error {
 	return r.eachName(func(_ int, one *terms) error {
 		id := storeID(r.id, one.name, "")
-		if r.table.sharesClaims && !r.hasSeveralNames() {
+		if r.table.shares(&r.terms) {
 			return r.table.locks.Evict(ctx, one.name, id)
 		}
 		// Each gateway that was asked has made a claim of its own, with another suffix.

@@ -74,14 +74,18 @@ func (t *table) findOrStart(id string, terms terms) (*claim, *outcome, error) {
 	return t.start(id, terms, pinned), nil, nil
 }
 
+// shares reports whether all gateways use the same id in the store for a claim with these
+// terms. A claim of several names gives some up while it waits. That is safe only if no
+// other gateway can have granted them, so each gateway uses ids of its own for it.
+func (t *table) shares(terms *terms) bool { return t.sharesClaims && !terms.hasSeveralNames() }
+
 func (t *table) start(id string, terms terms, pinned bool) *claim {
 	ctx, cancel := context.WithCancel(context.Background()) // a claim outlives the request that made it
 	c := &claim{terms: terms, id: id, table: t, created: time.Now(), cancel: cancel}
 	if pinned {
 		t.pinned++
 	} else {
-		// A claim of several names lets some go while it waits, which only its own gateway may do.
-		c.remote, c.shared = new(remote.Claim), t.sharesClaims && !c.hasSeveralNames()
+		c.remote, c.shared = new(remote.Claim), t.shares(&c.terms)
 		c.remote.NewID = func(name string) string { return newStoreID(id, name, c.shared) }
 		// A claim that no other gateway can find is this one's to remove, until its caller has the ticket.
 		c.remote.Keep.Store(c.shared)

@@ -43,6 +43,11 @@ local function pad(number)
   return format('%06d%09d', (number - low) / 1e9, low)
 end
 
+-- Returns the member of a queue key that describes a claim; see claims.lua.
+local function claimMember(queue, id)
+  return call('ZRANGEBYLEX', queue, '[c' .. id .. ' ', '(c' .. id .. ' ~', 'LIMIT', '0', '1')[1]
+end
+
 -- Returns how many subscribe to a client's channel, or -1 if the server cannot
 -- tell. A node of a Cluster counts only its own connections.
 local subscriberCounts = {}

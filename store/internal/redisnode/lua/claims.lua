@@ -67,7 +67,7 @@ local function parseClaim(member)
 end
 
 local function find(id)
-  local member = first('c' .. id .. ' ')
+  local member = claimMember(queue, id)
   return member and parseClaim(member)
 end
 

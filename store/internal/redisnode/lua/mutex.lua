@@ -1,15 +1,12 @@
--- The two steps of a busy mutex, at half the cost that they have in queue.lua. Each does
--- what that file would. In any doubt it returns nil, and has changed nothing.
+-- The two steps of a busy mutex: a release that hands the name on, and a join that waits.
+-- Each does what queue.lua would, with less work. In any doubt it returns nil, and has
+-- changed nothing.
 -- claims.lua describes the keys and their members.
 
 -- Returns the id of a lock's exclusive holder, if someone waits for it.
 local function awaitedHolder(lock)
   local value = not (REDLOCK or REDISSON) and copies == NOTHING and guardLeft == 0 and try('GET', lock)
   return type(value) == 'string' and match(value, '^baton1%+([^%s*]+) [1-9]%d* %d+ x %d+ %d+ %-?%d+ ')
-end
-
-local function claimMember(queue, id)
-  return call('ZRANGEBYLEX', queue, '[c' .. id .. ' ', '(c' .. id .. ' ~', 'LIMIT', '0', '1')[1]
 end
 
 -- Passes a name from its holder to the first waiter, if that is exclusive too.
