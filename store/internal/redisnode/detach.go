@@ -35,7 +35,7 @@ func (n *Node) awaitDurable(ctx context.Context, server redis.UniversalClient, c
 	if err != nil {
 		return err
 	}
-	slot, replicas, logs := n.sharedSlot(claim.Name), i.number("connected_slaves"), i["aof_enabled"] == "1"
+	slot, replicas := n.sharedSlot(claim.Name), i.number("connected_slaves")
 	if i["aof_enabled"] == "0" && replicas == 0 {
 		return seam.Invalidf("redis %s has no append-only file and no replica, so a restart would free a handle whose TTL of %v is above the restart guard of %v; "+
 			"set appendonly yes, add a replica, or use a shorter TTL or a longer restart_guard", Address(server), claim.TTL, n.guard)
@@ -50,22 +50,69 @@ func (n *Node) awaitDurable(ctx context.Context, server redis.UniversalClient, c
 			return n.fail(server, err)
 		}
 	}
-	if logs {
-		return n.fail(server, n.awaitDisk(ctx, server, slot, epoch))
+	if i["aof_enabled"] == "0" {
+		return nil
 	}
-	return nil
+	return n.fail(server, n.awaitDisk(ctx, server, slot, epoch))
 }
 
-// awaitDisk waits until the append-only file has been synced. Only Redis 7.2 and
-// later can tell; an older one has written the file by the time that it answers.
+var errNotOnDisk = errors.New("the claim has not reached the disk; a handle needs appendfsync everysec or always")
+
+// awaitDisk waits until the append-only file has been synced.
 func (n *Node) awaitDisk(ctx context.Context, server redis.UniversalClient, slot uint16, epoch int64) error {
 	c, err := n.touch(ctx, server, slot, epoch, "waitaof", 1, 0, waitTimeout(ctx, 2*time.Second))
-	if err != nil || withheld(c.wait.Err()) {
+	switch {
+	case err != nil:
+		return err
+	case says(c.wait.Err(), "appendonly is disabled"): // which a user without INFO could not know
+		return nil
+	case withheld(c.wait.Err()): // WAITAOF came with Redis 7.2
+		if err := n.watchDisk(ctx, server); err != nil {
+			return err
+		}
+		_, err := n.touch(ctx, server, slot, epoch) // in case the server was replaced meanwhile
 		return err
 	}
 	synced, err := c.wait.Int64Slice()
 	if err == nil && (len(synced) == 0 || synced[0] == 0) {
-		return errors.New("the claim has not reached the disk; a handle needs appendfsync everysec or always")
+		return errNotOnDisk
 	}
+	return err
+}
+
+// watchDisk follows INFO until the writes so far have been synced. With appendfsync
+// everysec, Redis starts a sync in each second of its clock that has something new, and
+// while one is going on it keeps further writes in memory.
+func (n *Node) watchDisk(ctx context.Context, server redis.UniversalClient) error {
+	const pause, longestInMemory = 20 * time.Millisecond, 2100 * time.Millisecond
+	latest, err := n.readInfo(ctx, server, "default")
+	if err != nil || latest.persistsEveryWrite(ctx, server) {
+		return err
+	}
+	if latest["aof_enabled"] == "" { // the user may not run INFO
+		if !seam.Sleep(ctx, longestInMemory) {
+			return errNotOnDisk
+		}
+		return nil
+	}
+	// Each wait takes a new reading first, since a sync starts only after the commands of a moment.
+	await := func(done func() bool) {
+		for err == nil {
+			if !seam.Sleep(ctx, pause) {
+				err = errNotOnDisk
+			} else if latest, err = n.readInfo(ctx, server, "default"); done() {
+				return
+			}
+		}
+	}
+	noSync := func() bool { return latest.number("aof_pending_bio_fsync") == 0 }
+	end := latest.number("aof_current_size") + latest.number("aof_buffer_length")
+	await(func() bool {
+		return latest.number("aof_buffer_length") == 0 || latest.number("aof_current_size") >= end
+	})
+	await(noSync)
+	second := latest.number("uptime_in_seconds")
+	await(func() bool { return latest.number("uptime_in_seconds") != second })
+	await(noSync)
 	return err
 }

@@ -2,8 +2,10 @@ package redisstore_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -295,7 +297,35 @@ func TestHandleOutlastsTheGuardOnlyWhereItIsKept(t *testing.T) {
 		_, err := next.Resume(t.Context(), handle)
 		rt.OK(t, err)
 	}
+	// While a sync is going on, Redis answers without having written its file.
+	duringASync := func(url func(string) string) func(*testing.T) {
+		return func(t *testing.T) {
+			if runtime.GOOS != "linux" {
+				t.Skip("only Linux can slow a server's disk")
+			}
+			server := testserver.StartRedis(t, append([]string{withoutInfo}, logged...)...)
+			syncs := server.RestartOnSlowDisk(700 * time.Millisecond)
+			p := awaitGuard(t, url(server.GuardedURL+shortGuard))
+			server.Await(func(ctx context.Context) error {
+				server.Do("incr", "writes")
+				if server.Client.InfoMap(ctx, "persistence").Item("Persistence", "aof_pending_bio_fsync") != "1" {
+					return errors.New("no sync is going on")
+				}
+				return nil
+			})
+			before := syncs()
+			handle, err := detach(t, p)
+			rt.OK(t, err)
+			if syncs() == before {
+				t.Error("the claim was detached before any sync had ended")
+			}
+			server.Restart()
+			survives(t, server.GuardedURL, handle)
+		}
+	}
 	rt.SideBySide(t, map[string]func(*testing.T){
+		"OnASlowDisk":            duringASync(func(url string) string { return url }),
+		"OnASlowDiskWithoutINFO": duringASync(asApp),
 		"Nowhere": func(t *testing.T) {
 			p := awaitGuard(t, testserver.StartRedis(t).GuardedURL+shortGuard)
 			_, err := detach(t, p)
