@@ -56,13 +56,14 @@ const drainTimeout = 30 * time.Second
 
 // Load is a shape that is ready to run on one kind of lock.
 type Load struct {
-	shape   Shape
-	mutexes []Mutex
+	shape    Shape
+	mutexes  []Mutex
+	newTimer func() (timer, error)
 }
 
 // New calls connect for each client of the shape. Every name starts with prefix.
 func New(shape Shape, prefix string, connect func() (Client, error)) (*Load, error) {
-	l := &Load{shape: shape}
+	l := &Load{shape: shape, newTimer: newExactTimer}
 	for range shape.Clients {
 		client, err := connect()
 		if err != nil {
@@ -96,7 +97,7 @@ func (l *Load) Mutexes() []Mutex { return l.mutexes }
 // The goroutines share one context with a deadline, as those of a request or a batch do.
 func (l *Load) Run(ctx context.Context, d time.Duration) (Result, error) {
 	workers := make([]worker, len(l.mutexes))
-	r := &round{Shape: l.shape, end: time.Now().Add(d)}
+	r := &round{Shape: l.shape, newTimer: l.newTimer, end: time.Now().Add(d)}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	ctx, cancel := context.WithDeadlineCause(ctx, r.end.Add(drainTimeout),
@@ -121,12 +122,13 @@ func (l *Load) Run(ctx context.Context, d time.Duration) (Result, error) {
 // round is what the workers share.
 type round struct {
 	Shape
-	end     time.Time
-	holders atomic.Int32
+	newTimer func() (timer, error)
+	end      time.Time
+	holders  atomic.Int32
 }
 
 // hold keeps the name for the shape's time, and checks that nobody else has it.
-func (r *round) hold() error {
+func (r *round) hold(t timer) error {
 	if !r.OneName {
 		return nil
 	}
@@ -134,8 +136,7 @@ func (r *round) hold() error {
 	if r.holders.Add(1) > 1 {
 		return ErrOverlap
 	}
-	time.Sleep(r.Hold)
-	return nil
+	return t.sleep(r.Hold)
 }
 
 // worker is the tally of one goroutine.
@@ -145,6 +146,11 @@ type worker struct {
 }
 
 func (w *worker) run(ctx context.Context, r *round, acquire Mutex) error {
+	t, err := r.newTimer()
+	if err != nil {
+		return err
+	}
+	defer t.close()
 	for asked := time.Now(); asked.Before(r.end) && ctx.Err() == nil; asked = time.Now() {
 		lease, err := acquire(ctx)
 		if err != nil {
@@ -157,10 +163,9 @@ func (w *worker) run(ctx context.Context, r *round, acquire Mutex) error {
 			w.late++
 			w.waits.add(r.end.Sub(asked))
 		}
-		if err := errors.Join(r.hold(), lease.Release(ctx)); err != nil {
+		if err := errors.Join(r.hold(t), lease.Release(ctx), t.sleep(r.Rest)); err != nil {
 			return err
 		}
-		time.Sleep(r.Rest)
 	}
 	return nil
 }

@@ -37,6 +37,7 @@ func load(t *testing.T, shape Shape, mutex func(name string) Mutex) *Load {
 	if err != nil {
 		t.Fatal(err)
 	}
+	l.newTimer = newGoTimer // which follows the clock of synctest
 	return l
 }
 
@@ -166,6 +167,20 @@ func TestFiguresAreShortAndReadable(t *testing.T) {
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func TestTheExactTimerWakesAndIsNeverEarly(t *testing.T) {
+	timer, err := newExactTimer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer timer.close()
+	for _, d := range []time.Duration{0, time.Millisecond, 0, 3 * time.Millisecond} {
+		start := time.Now()
+		if err := timer.sleep(d); err != nil || time.Since(start) < d {
+			t.Errorf("a sleep of %v took %v, and gave %v", d, time.Since(start), err)
 		}
 	}
 }

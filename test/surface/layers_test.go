@@ -58,7 +58,7 @@ var layers = []layer{
 	{"internal/storeurl", library + "store internal/textfile " + redis + pgx + mysql + etcd + "go.uber.org/zap"},
 	{"batonurl", ". internal/storeurl"},
 
-	{"internal/workload", ""},
+	{"internal/workload", "golang.org/x/sys"},
 	{"cmd/baton", command},
 	{"cmd/baton/internal/command", command + "github.com/spf13 github.com/mattn/go-runewidth github.com/schollz/progressbar/v3 " +
 		redis + mysql + sqlite + "google.golang.org/grpc/grpclog"}, // it sets these libraries' process-wide options
