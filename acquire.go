@@ -23,7 +23,7 @@ type acquisition struct {
 	engine.Acquisition
 	lock  *Lock
 	ctx   context.Context
-	start time.Time
+	start time.Time // zero if nothing needs it
 	news  signal
 	lease *Lease // what it becomes; apart, so that a held lease does not keep the rest alive
 
@@ -45,7 +45,10 @@ var spareAcquisitions = sync.Pool{New: func() any { return new(acquisition) }}
 
 func (l *Lock) newAcquisition(ctx context.Context, wait time.Duration) *acquisition {
 	a := spareAcquisitions.Get().(*acquisition)
-	a.lock, a.ctx, a.start = l, ctx, time.Now()
+	a.lock, a.ctx = l, ctx
+	if l.client.report.observed() {
+		a.start = time.Now()
+	}
 	if a.lease == nil {
 		a.lease = new(Lease)
 	}

@@ -108,28 +108,26 @@ func (l *Lease) release(ctx context.Context, wait time.Duration) (early, failed 
 	c := l.lock.client
 	now := c.lock()
 	wasValid := l.state.Release(now)
+	removals := l.state.PendingRemovals()
 	c.unlockAndSendInline(min(wait, engine.Overdue(l.lock.ttl)))
 
-	waited := c.lock().Steady.Sub(now.Steady)
-	if removals := l.state.PendingRemovals(); len(removals) > 0 {
-		c.unlock()
-		var timeout <-chan time.Time // the engine ends the longest wait by itself
-		if wait < engine.MaxReleaseWait {
-			timeout = time.After(wait - waited)
-		}
-		awaitAll(removals, timeout)
-		c.lock()
+	var timeout <-chan time.Time // the engine ends the longest wait by itself
+	if wait < engine.MaxReleaseWait && len(removals) > 0 {
+		timeout = time.After(wait - time.Since(now.Steady))
 	}
+	awaitAll(removals, timeout)
+
+	c.mu.Lock() // what follows needs no time and makes no step, so it can do without the clock
 	if wasValid {
 		l.state.CheckVanished()
 	}
 	early, failed = l.earlyEnd(), l.state.RemovalError()
 	if !wasValid || !c.report.observed() {
-		c.unlock()
+		c.mu.Unlock()
 		return early, failed
 	}
 	e := l.event(EventReleased, early)
-	c.unlock()
+	c.mu.Unlock()
 
 	e.Elapsed = now.Steady.Sub(l.since)
 	if early != nil {

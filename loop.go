@@ -137,6 +137,10 @@ func (s *signal) send() {
 // awaitAll waits for each of the channels to close, or for the timeout.
 func awaitAll[T any](channels []<-chan struct{}, timeout <-chan T) {
 	for _, c := range channels {
+		if timeout == nil {
+			<-c // much cheaper than a select
+			continue
+		}
 		select {
 		case <-c:
 		case <-timeout:

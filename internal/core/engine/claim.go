@@ -28,8 +28,8 @@ type claim struct {
 	phase  phase
 	try    bool // it is sent as a Try, not a Join
 
-	waiter    *Acquisition // whom the claim is for, until a lease takes it or it ends
 	fromCrowd bool         // it was made for a caller that had waited in the process
+	waiter    *Acquisition // whom the claim is for, until a lease takes it or it ends
 	leases    []*Lease     // those on the claim that are not yet released
 	oneLease  [1]*Lease    // backs leases in the usual case, to save an allocation
 
