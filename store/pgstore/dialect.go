@@ -73,10 +73,8 @@ func (*dialect) Lane(name string) int { return int(crc32.ChecksumIEEE([]byte(nam
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	bulk := batch.Bulk()
 	if batch.IsOneCommonStep() {
-		if reply, err := d.applyOne(ctx, conn, batch); err != nil {
-			return sqlqueue.Outcome{}, err
-		} else if reply != "" {
-			return batch.ParseOutcome([]byte(reply))
+		if outcome, taken, err := d.applyOne(ctx, conn, batch); taken || err != nil {
+			return outcome, err
 		}
 		bulk = "-"
 	} else if strings.ContainsAny(bulk, "JL") {

@@ -327,22 +327,17 @@ BEGIN
     END IF;
 END $$;
 
--- Reports whether a client may take steps. The schema must have this version, and
--- epoch must be 0, or the start of the present epoch if its record names this server.
-CREATE OR REPLACE FUNCTION baton_in_epoch_v3(epoch bigint) RETURNS boolean
-LANGUAGE plpgsql AS $$
-DECLARE
-    known    integer;
-    recorded text;
-    timeline text := '';
-BEGIN
-    SELECT version, (SELECT server FROM baton_epoch WHERE one = 1 AND started = epoch) INTO known, recorded
-    FROM baton_meta ORDER BY version DESC LIMIT 1;
-    IF recorded NOT LIKE '/%' THEN -- some servers do not tell their timeline
-        timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
-    END IF;
-    RETURN (known = 1 AND (epoch = 0 OR recorded = timeline || '/' || 'baton_claims'::regclass::oid::text)) IS TRUE;
-END $$;
+-- Returns a row if a client may take steps. The schema must have this version, and epoch
+-- must be 0, or the start of the present epoch if its record names this server. The
+-- planner copies this query into the statement that calls it, which saves a call.
+CREATE OR REPLACE FUNCTION baton_if_in_epoch_v3(epoch bigint) RETURNS SETOF boolean
+LANGUAGE sql STABLE AS $$
+    SELECT true WHERE (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1 AND (epoch = 0 OR EXISTS (
+        SELECT FROM baton_epoch WHERE one = 1 AND started = epoch
+            AND server = CASE WHEN starts_with(server, '/') THEN '' -- some servers do not tell their timeline
+                              ELSE left(pg_walfile_name(pg_current_wal_lsn()), 8) END
+                || '/' || 'baton_claims'::regclass::oid::text))
+$$;
 
 -- Takes a batch of steps for a client, in one call and one transaction, so that
 -- a client which freezes holds up nobody. Steps and outcome are JSON. Bulk has a
@@ -384,7 +379,7 @@ BEGIN
     END IF;
     clock := date_part('epoch', clock_timestamp()) * 1000000;
 
-    IF NOT baton_in_epoch_v3(epoch) THEN
+    IF NOT EXISTS (SELECT FROM baton_if_in_epoch_v3(epoch)) THEN
         outcome := json_build_object('version', (SELECT max(version) FROM baton_meta), 'stale', true);
         RETURN;
     END IF;
@@ -416,78 +411,87 @@ END $$;
 -- procedure. Names are in hexadecimal. To remove the last claim of a queue grants
 -- nothing, so it is right in any epoch.
 
--- Takes a batch of one step: a join or try of a free name, the join of an exclusive
--- claim that must wait, the leave of a queue's last claim, or a leave after which the
--- queue starts with an exclusive waiter. It returns the outcome, or NULL.
-CREATE OR REPLACE FUNCTION baton_apply_one_v3(
-    client text, epoch bigint, wait_ttl bigint, s_op text, hex_name text, s_id text,
+-- Takes a join or try of a free name, and returns its token. If may_wait is set, it also
+-- takes a join that must wait, and returns the outcome. Otherwise it returns NULL.
+CREATE OR REPLACE FUNCTION baton_join_one_v3(
+    client text, epoch bigint, wait_ttl bigint, may_wait boolean, hex_name text, s_id text,
     s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
 SET lock_timeout = '5s' AS $$
 DECLARE
-    s_name    bytea;
     unused    text; -- an assignment costs much less than PERFORM
     clock     bigint;
-    tail      bigint;  -- the place of the last claim
-    is_tail   boolean; -- that claim is the step's own, and is live
-    durable   boolean; -- its release must wait for the disk; see baton_step_v3
     own_token bigint;
     queue     record;
-    heir      record;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('transaction_read_only') = 'on' THEN
+        RETURN NULL;
+    ELSIF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+    unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
+    clock := date_part('epoch', clock_timestamp()) * 1000000;
+
+    INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
+    SELECT decode(hex_name, 'hex'), clock, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, baton_token_v3(clock), true, clock, clock + s_ttl
+    FROM baton_if_in_epoch_v3(epoch)
+    WHERE (SELECT place FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1) IS NULL
+    RETURNING token INTO own_token;
+    IF FOUND OR NOT may_wait THEN
+        RETURN own_token::text;
+    END IF;
+
+    SELECT min(place) FILTER (WHERE held) AS head, count(*) AS ahead, min(expires) - clock AS expiry,
+           (SELECT place + 1 FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1) AS own_place INTO queue
+    FROM (SELECT place, held, expires FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place LIMIT 16) AS nearest;
+    INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
+    SELECT decode(hex_name, 'hex'), queue.own_place, s_id, s_owner, false, s_weight, s_permits, s_tick, baton_token_v3(clock), false,
+           clock, clock + least(s_ttl, wait_ttl), client
+    FROM baton_if_in_epoch_v3(epoch) WHERE queue.expiry > 0 AND queue.own_place - queue.head < 10000
+    ON CONFLICT (id) DO NOTHING RETURNING token INTO own_token;
+    RETURN CASE WHEN FOUND THEN format('{"version":1,"answers":[{"state":"waiting","token":%s,"place":%s,"ahead":%s,"expiry":%s}]}',
+        own_token, queue.own_place, CASE WHEN queue.ahead < 16 THEN queue.ahead ELSE queue.own_place - queue.head END, queue.expiry) END;
+END $$;
+
+-- Takes the leave of a queue's last claim, and returns 0. It also takes a leave after which
+-- the queue starts with an exclusive waiter, and returns the outcome. Otherwise it returns NULL.
+CREATE OR REPLACE FUNCTION baton_leave_one_v3(client text, epoch bigint, hex_name text, s_id text) RETURNS text
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '5s' AS $$
+DECLARE
+    unused text;
+    clock  bigint;
+    heir   record;
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('transaction_read_only') = 'on' THEN
         RETURN NULL;
     END IF;
     unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
     clock := date_part('epoch', clock_timestamp()) * 1000000;
-    s_name := decode(hex_name, 'hex');
-    SELECT place, id = s_id AND expires > clock, expires > clock + 60000000 INTO tail, is_tail, durable
-    FROM baton_claims WHERE name = s_name ORDER BY place DESC LIMIT 1;
 
-    IF s_op = 'leave' AND is_tail AND NOT durable THEN
-        DELETE FROM baton_claims WHERE id = s_id AND (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1;
+    -- With at most a minute left, the release need not wait for the disk; see baton_step_v3.
+    DELETE FROM baton_claims WHERE NOT EXISTS (SELECT FROM baton_meta WHERE version > 1) AND ctid = (
+        SELECT CASE WHEN id = s_id AND expires - clock BETWEEN 1 AND 60000000 THEN ctid END
+        FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1);
+    IF FOUND THEN
         unused := set_config('synchronous_commit', 'off', true);
-        RETURN CASE WHEN FOUND THEN '{"version":1,"bulk":"L"}' END;
-    ELSIF NOT baton_in_epoch_v3(epoch) THEN
-        RETURN NULL;
+        RETURN '0';
     ELSIF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
 
-    IF tail IS NULL AND s_op <> 'leave' THEN
-        own_token := baton_token_v3(clock);
-        INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
-        VALUES (s_name, clock, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, own_token, true, clock, clock + s_ttl);
-        RETURN '{"version":1,"bulk":"J","token":' || own_token::text || '}';
-
-    ELSIF s_op = 'join' AND NOT s_shared THEN
-        SELECT min(place) FILTER (WHERE held) AS head, count(*) AS ahead, min(expires) - clock AS expiry INTO queue
-        FROM (SELECT place, held, expires FROM baton_claims WHERE name = s_name ORDER BY place LIMIT 16) AS nearest;
-        IF queue.expiry > 0 AND tail + 1 - queue.head < 10000 THEN
-            own_token := baton_token_v3(clock);
-            INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires, waker)
-            VALUES (s_name, tail + 1, s_id, s_owner, false, s_weight, s_permits, s_tick, own_token, false,
-                    clock, clock + least(s_ttl, wait_ttl), client)
-            ON CONFLICT (id) DO NOTHING;
-            RETURN CASE WHEN FOUND THEN format('{"version":1,"answers":[{"state":"waiting","token":%s,"place":%s,"ahead":%s,"expiry":%s}]}',
-                own_token, tail + 1, CASE WHEN queue.ahead < 16 THEN queue.ahead ELSE tail + 1 - queue.head END, queue.expiry) END;
-        END IF;
-
-    ELSIF s_op = 'leave' THEN
-        SELECT id, waker, NOT (shared OR held) AND expires > clock AS waits, format('{"id":%s,"token":%s}', to_json(id), token) AS notice
-        INTO heir FROM baton_claims WHERE name = s_name AND id <> s_id ORDER BY place LIMIT 1;
-        IF heir.waits IS NOT FALSE THEN
-            DELETE FROM baton_claims WHERE id = s_id AND name IS NOT DISTINCT FROM s_name AND expires > clock;
-            IF FOUND THEN
-                UPDATE baton_claims SET held = true, since = clock WHERE id = heir.id;
-                IF heir.waker <> client THEN
-                    unused := pg_notify('baton-' || heir.waker, heir.notice);
-                END IF;
-                RETURN concat('{"version":1,"bulk":"L","grants":[', CASE WHEN heir.waker = client THEN heir.notice END, ']}');
-            END IF;
-        END IF;
+    SELECT id, waker, NOT (shared OR held) AND expires > clock AS waits, format('{"id":%s,"token":%s}', to_json(id), token) AS notice
+    INTO heir FROM baton_claims WHERE name = decode(hex_name, 'hex') AND id <> s_id ORDER BY place LIMIT 1;
+    DELETE FROM baton_claims WHERE id = s_id AND name IS NOT DISTINCT FROM decode(hex_name, 'hex') AND expires > clock
+        AND heir.waits IS NOT FALSE AND EXISTS (SELECT FROM baton_if_in_epoch_v3(epoch));
+    IF NOT FOUND THEN
+        RETURN NULL;
     END IF;
-    RETURN NULL;
+    UPDATE baton_claims SET held = true, since = clock WHERE id = heir.id;
+    IF heir.waker <> client THEN
+        unused := pg_notify('baton-' || heir.waker, heir.notice);
+    END IF;
+    RETURN concat('{"version":1,"bulk":"L","grants":[', CASE WHEN heir.waker = client THEN heir.notice END, ']}');
 END $$;
 
 -- Takes the steps of a batch that meet no other claim, with one statement for all the
@@ -521,7 +525,7 @@ BEGIN
 
     IF cardinality(leave_ids) > 0 THEN
         WITH removed AS (
-            DELETE FROM baton_claims WHERE (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1 AND ctid = ANY (ARRAY(
+            DELETE FROM baton_claims WHERE NOT EXISTS (SELECT FROM baton_meta WHERE version > 1) AND ctid = ANY (ARRAY(
                 SELECT (SELECT CASE WHEN id = leave_ids[n] AND expires > clock THEN ctid END
                         FROM baton_claims WHERE name = decode(leave_names[n], 'hex') ORDER BY place DESC LIMIT 1)
                 FROM generate_series(1, cardinality(leave_ids)) AS n WHERE leave_names[n] <> ALL (in_use)))
@@ -529,14 +533,14 @@ BEGIN
         SELECT string_agg(id, ' '), max(expires) > clock + 60000000 INTO left_ids, durable FROM removed;
     END IF;
 
-    IF cardinality(join_ids) > 0 AND baton_in_epoch_v3(epoch) THEN
+    IF cardinality(join_ids) > 0 THEN
         own_token := baton_token_v3(clock);
         WITH added AS (
             INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
             SELECT decode(join_names[n], 'hex'), clock, join_ids[n], s_owner, s_shared, s_weight, s_permits, s_tick,
                    own_token, true, clock, clock + s_ttl
             FROM generate_series(1, cardinality(join_ids)) AS n
-            WHERE join_names[n] <> ALL (in_use)
+            WHERE EXISTS (SELECT FROM baton_if_in_epoch_v3(epoch)) AND join_names[n] <> ALL (in_use)
                 AND (SELECT place FROM baton_claims WHERE name = decode(join_names[n], 'hex') LIMIT 1) IS NULL
             RETURNING id)
         SELECT string_agg(id, ' ') INTO held_ids FROM added;

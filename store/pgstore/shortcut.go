@@ -14,12 +14,28 @@ import (
 
 // This file calls the functions of schema.sql that stand in for baton_apply_v3.
 
-// applyOne offers baton_apply_one_v3 the only step of a batch. It returns the outcome,
-// or "" if the step was not taken.
-func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (string, error) {
+// applyOne offers the only step of a batch to baton_join_one_v3 or baton_leave_one_v3,
+// and reports whether it was taken.
+func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (_ sqlqueue.Outcome, taken bool, err error) {
 	s := batch.Steps[0]
-	return d.call(ctx, conn, "apply_one_v3", withTerms(s, []byte(batch.Client), decimal(batch.Epoch),
-		decimal(seam.MaxWaitTTL.Microseconds()), []byte(s.Op), hex.AppendEncode(nil, []byte(s.Name)), []byte(s.ID))...)
+	client, epoch, name, id := []byte(batch.Client), decimal(batch.Epoch), hex.AppendEncode(nil, []byte(s.Name)), []byte(s.ID)
+	reply, state := "", sqlqueue.Held
+	if s.Op == sqlqueue.Leave {
+		reply, err = d.call(ctx, conn, "leave_one_v3", client, epoch, name, id)
+		state = sqlqueue.Left
+	} else {
+		mayWait := strconv.AppendBool(nil, s.Op == sqlqueue.Join && !s.Shared)
+		reply, err = d.call(ctx, conn, "join_one_v3", withTerms(s, client, epoch, decimal(seam.MaxWaitTTL.Microseconds()), mayWait, name, id)...)
+	}
+	if err != nil || reply == "" {
+		return sqlqueue.Outcome{}, false, err
+	}
+	if reply[0] == '{' {
+		outcome, err := batch.ParseOutcome([]byte(reply))
+		return outcome, true, err
+	}
+	token, err := strconv.ParseInt(reply, 10, 64)
+	return sqlqueue.Outcome{Answers: []sqlqueue.Answer{{State: state, Token: token}}}, true, err
 }
 
 // shortcut offers baton_shortcut_v3 the steps whose letters in bulk are J or L. It
@@ -47,7 +63,7 @@ func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 	taken, answers := strings.Fields(rest), make([]sqlqueue.Answer, len(bulk))
 	for i, s := range batch.Steps {
 		switch {
-		case !slices.Contains(taken, s.ID):
+		case len(taken) < len(bulk) && !slices.Contains(taken, s.ID):
 			answers[i].State = sqlqueue.Declined
 		case bulk[i] == 'L':
 			answers[i].State = sqlqueue.Left

@@ -85,8 +85,8 @@ func newStep(op Op, c *seam.Claim) Step {
 	return s
 }
 
-// IsOneCommonStep reports whether the batch is worth offering to baton_apply_one_v3,
-// which takes a lone leave, a lone exclusive join, or a lone join or try of a free name.
+// IsOneCommonStep reports whether the batch is worth offering to the short routines,
+// which take a lone leave, a lone exclusive join, or a lone join or try of a free name.
 func (b Batch) IsOneCommonStep() bool {
 	if len(b.Steps) != 1 || b.GuardEnds > 0 {
 		return false

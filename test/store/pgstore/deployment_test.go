@@ -63,7 +63,7 @@ func noStatementIsCancelled(t *testing.T, site sqltest.Site) {
 		const cancelCode = "\x04\xd2\x16\x2e"
 		if len(request) >= 8 && string(request[4:8]) == cancelCode {
 			cancels.Add(1)
-		} else if bytes.Contains(request, []byte("apply_one_v3(")) && !bytes.Contains(request, []byte("CREATE")) && breaks.Add(1)%2 == 1 {
+		} else if bytes.Contains(request, []byte("_one_v3(")) && !bytes.Contains(request, []byte("CREATE")) && breaks.Add(1)%2 == 1 {
 			return faultproxy.DropRequest
 		}
 		return faultproxy.Pass
@@ -233,7 +233,7 @@ func droppedFunctionComesBack(t *testing.T, server *testserver.Postgres) {
 	lock := sqltest.On(db, newStore).Client(t).Mutex("job")
 	for range 3 {
 		sqltest.Must(t, sqltest.Hold(t, lock).Release(t.Context()))
-		sqltest.Exec(t, db.Open(t), "DROP FUNCTION baton_apply_one_v3")
+		sqltest.Exec(t, db.Open(t), "DROP FUNCTION baton_join_one_v3, baton_leave_one_v3")
 	}
 }
 
