@@ -495,14 +495,20 @@ BEGIN
 END $$;
 
 -- Takes the steps of a batch that meet no other claim, with one statement for all the
--- leaves and one for all the joins. All the names differ. The joins share the other
+-- leaves and one for all the joins. Each list has spaces between its items, and all
+-- the names differ. The joins share the other
 -- arguments and a token. It returns that token and the ids of the steps that it took.
 CREATE OR REPLACE FUNCTION baton_shortcut_v3(
-    epoch bigint, leave_names text[], leave_ids text[], join_names text[], join_ids text[],
+    epoch bigint, leaving_names text, leaving_ids text, joining_names text, joining_ids text,
     s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint, OUT outcome text)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
 SET jit = off SET lock_timeout = '5s' AS $$
 DECLARE
+    leave_names text[] := string_to_array(leaving_names, ' ');
+    leave_ids   text[] := string_to_array(leaving_ids, ' ');
+    join_names  text[] := string_to_array(joining_names, ' ');
+    join_ids    text[] := string_to_array(joining_ids, ' ');
+
     locks     CONSTANT integer := 'baton_claims'::regclass::oid;
     s_name    text;
     in_use    text[] := '{}'; -- names that another session has locked

@@ -45,7 +45,7 @@ func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 	if first := strings.IndexByte(bulk, 'J'); first >= 0 {
 		terms = termsOf(batch.Steps[first])
 	}
-	var leaves, joins claimList
+	leaves, joins := newClaimList(strings.Count(bulk, "L"), batch.Steps[0]), newClaimList(strings.Count(bulk, "J"), batch.Steps[0])
 	for i, s := range batch.Steps {
 		if bulk[i] == 'L' {
 			leaves.add(s)
@@ -54,7 +54,7 @@ func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 		}
 	}
 	reply, err := d.call(ctx, conn, "shortcut_v3",
-		withTerms(terms, decimal(batch.Epoch), array(leaves.names), array(leaves.ids), array(joins.names), array(joins.ids))...)
+		withTerms(terms, decimal(batch.Epoch), leaves.names, leaves.ids, joins.names, joins.ids)...)
 	if err != nil {
 		return sqlqueue.Outcome{}, err
 	}
@@ -86,17 +86,18 @@ func withTerms(s sqlqueue.Step, args ...[]byte) [][]byte {
 
 func decimal[N int | int64](n N) []byte { return strconv.AppendInt(nil, int64(n), 10) }
 
-func array(elements []byte) []byte { return slices.Concat([]byte("{"), elements, []byte("}")) }
-
-// claimList has the names of some claims, in hexadecimal, and their ids.
+// claimList has the names of some claims, in hexadecimal, and their ids. Spaces separate
+// them, and no id has one.
 type claimList struct{ names, ids []byte }
 
-var elementQuoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+// newClaimList returns a list with room for count claims like the given one.
+func newClaimList(count int, like sqlqueue.Step) claimList {
+	return claimList{names: make([]byte, 0, count*(2*len(like.Name)+3)), ids: make([]byte, 0, count*(len(like.ID)+1))}
+}
 
 func (l *claimList) add(s sqlqueue.Step) {
 	if len(l.names) > 0 {
-		l.names, l.ids = append(l.names, ','), append(l.ids, ',')
+		l.names, l.ids = append(l.names, ' '), append(l.ids, ' ')
 	}
-	l.names = hex.AppendEncode(l.names, []byte(s.Name))
-	l.ids = append(append(append(l.ids, '"'), elementQuoter.Replace(s.ID)...), '"')
+	l.names, l.ids = hex.AppendEncode(l.names, []byte(s.Name)), append(l.ids, s.ID...)
 }
