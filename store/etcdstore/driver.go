@@ -90,7 +90,7 @@ func newDriver(client *clientv3.Client, keys layout, env seam.Env) *driver {
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	// The client spreads its calls over the members, so a frozen member leaves some
 	// calls hanging. The high limit on calls in flight lets the other steps go on.
-	cfg := batch.Config{Send: d.send, Size: batchSize, MaxInFlight: 32, Stall: 50 * time.Millisecond, SecondCallAt: 16}
+	cfg := batch.Config{Send: d.send, Size: batchSize, MaxInFlight: 32, Stall: 50 * time.Millisecond, OverlapAt: 16}
 	d.writes, d.reads = batch.New(cfg), batch.New(cfg)
 	return d
 }

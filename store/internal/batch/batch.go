@@ -16,6 +16,9 @@ import (
 	"github.com/baton/baton/internal/core/seam"
 )
 
+// maxOverlap is how many calls [Config.OverlapAt] keeps going together.
+const maxOverlap = 3
+
 var errBacklog = errors.New("earlier calls to the store have not returned")
 
 // Config describes a [Queue].
@@ -33,10 +36,10 @@ type Config struct {
 	MaxInFlight int
 	Stall       time.Duration
 
-	// SecondCallAt, if positive, is how many waiting steps start a second call
-	// at once. The client then prepares one batch while the server takes another,
+	// OverlapAt, if positive, is how many waiting steps are worth a call while
+	// another is out. The client then prepares one batch while the server takes another,
 	// and steps no longer reach the server in order of arrival.
-	SecondCallAt int
+	OverlapAt int
 
 	// Gather lets the callers of a batch run before the next one leaves, so that
 	// their further steps travel together. It suits a server on which a call costs
@@ -67,7 +70,7 @@ type Queue struct {
 	cfg      Config
 	ctx      context.Context
 	cancel   context.CancelFunc
-	work     chan struct{} // wakes the parked worker
+	work     chan uint64 // wakes the parked worker, with the number of its call
 	wg       sync.WaitGroup
 	progress seam.Progress
 
@@ -81,22 +84,23 @@ type Queue struct {
 		contexts contextCache
 	}
 
-	mu             sync.Mutex
-	waiting        []*seam.Step
-	workers        int
-	split          bool        // the latest batch left other steps behind, which go next
-	parked         bool        // one of the workers sleeps until it is given work
-	directOut      bool        // Add is making a call itself
-	directIsLatest bool        // and no worker has been set to work since
-	departed       time.Time   // when the latest call started
-	stall          *time.Timer // set while a check for a stall is pending
+	mu        sync.Mutex
+	waiting   []*seam.Step
+	workers   int
+	split     bool        // the latest batch left other steps behind, which go next
+	parked    bool        // one of the workers sleeps until it is given work
+	directOut bool        // Add is making a call itself
+	latest    uint64      // the number of the latest call
+	latestOut bool        // it has not returned
+	departed  time.Time   // when it started
+	stall     *time.Timer // set while a check for a stall is pending
 }
 
 // New returns an empty queue.
 func New(cfg Config) *Queue {
 	ctx, cancel := context.WithCancel(context.Background())
-	q := &Queue{cfg: cfg, ctx: ctx, cancel: cancel, work: make(chan struct{}, 1)}
-	q.progress.OneCallAtATime = cfg.MaxInFlight == 1 && cfg.SecondCallAt == 0
+	q := &Queue{cfg: cfg, ctx: ctx, cancel: cancel, work: make(chan uint64, 1)}
+	q.progress.OneCallAtATime = cfg.MaxInFlight == 1 && cfg.OverlapAt == 0
 	return q
 }
 
@@ -111,10 +115,11 @@ func (q *Queue) Add(step *seam.Step) {
 		q.mu.Unlock()
 		step.Done(seam.Result{}, seam.ErrDriverClosed)
 	case q.cfg.Direct && !step.BlockUntil.IsZero() && q.idle():
-		q.directOut, q.directIsLatest, q.departed = true, true, time.Now()
+		q.directOut = true
+		call := q.depart()
 		q.wg.Add(1)
 		q.mu.Unlock()
-		q.sendDirect(step)
+		q.sendDirect(call, step)
 	default:
 		q.enqueue(step)
 		q.mu.Unlock()
@@ -140,32 +145,42 @@ func (q *Queue) idle() bool { return q.inFlight() == 0 && len(q.waiting) == 0 &&
 
 func (q *Queue) enqueue(step *seam.Step) {
 	q.waiting = append(q.waiting, step)
-	switch calls := q.inFlight(); {
-	case q.parked && !q.directIsLatest, calls == 0, calls == 1 && len(q.waiting) == q.cfg.SecondCallAt:
+	switch {
+	case !q.latestOut, len(q.waiting) == q.cfg.OverlapAt && q.inFlight() < maxOverlap:
 		q.startCall()
 	case q.stall == nil:
 		q.stall = time.AfterFunc(q.cfg.Stall-time.Since(q.departed), q.checkStall)
 	}
 }
 
+// depart notes that a call is leaving, and returns its number.
+func (q *Queue) depart() uint64 {
+	q.latest++
+	q.latestOut, q.departed = true, time.Now()
+	return q.latest
+}
+
+// returned notes that the call with a number is over.
+func (q *Queue) returned(call uint64) { q.latestOut = q.latestOut && call != q.latest }
+
 // startCall sets a worker to the waiting steps.
 func (q *Queue) startCall() {
-	q.departed, q.directIsLatest = time.Now(), false
+	call := q.depart()
 	if q.parked {
 		q.parked = false
-		q.work <- struct{}{}
+		q.work <- call
 		return
 	}
 	q.workers++
-	q.wg.Go(q.run)
+	q.wg.Go(func() { q.run(call) })
 }
 
-func (q *Queue) sendDirect(step *seam.Step) {
+func (q *Queue) sendDirect(call uint64, step *seam.Step) {
 	defer func() { // also if Done panics, under a caller that recovers
 		q.direct.steps[0] = nil
 		q.mu.Lock()
-		q.directOut, q.directIsLatest = false, false
-		if len(q.waiting) > 0 && (q.parked || q.workers == 0) {
+		q.directOut = false
+		if q.returned(call); len(q.waiting) > 0 && !q.latestOut {
 			q.startCall()
 		}
 		q.mu.Unlock()
@@ -206,23 +221,23 @@ func (q *Queue) checkStall() {
 	Fail(late, errBacklog)
 }
 
-func (q *Queue) run() {
+func (q *Queue) run(call uint64) {
 	var contexts contextCache
 	defer contexts.release()
 	for {
-		steps, stay := q.take()
+		steps, stay := q.take(&call)
 		switch {
 		case len(steps) > 0:
 			last := slices.MaxFunc(steps, func(a, b *seam.Step) int { return a.Deadline.Compare(b.Deadline) })
 			q.send(&contexts, last.Deadline, steps)
-			if q.cfg.Gather && len(steps) > 1 {
+			if len(steps) > 1 && q.shouldGather() {
 				yield()
 			}
 		case !stay:
 			return
 		default:
 			select {
-			case <-q.work:
+			case call = <-q.work:
 				if !q.calm.Load() {
 					yield() // after a call with several steps, more are likely to follow this one
 				}
@@ -233,13 +248,25 @@ func (q *Queue) run() {
 	}
 }
 
-// take returns the next batch. If there is none, one worker stays parked, as
-// its grown stack makes the next call cheaper.
-func (q *Queue) take() (steps []*seam.Step, stay bool) {
+// tooFew returns the number of steps below which a busy queue would rather wait for more.
+func (q *Queue) tooFew() int { return q.cfg.OverlapAt / 2 }
+
+// shouldGather reports whether the callers of the last batch should run before the next leaves.
+func (q *Queue) shouldGather() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return q.cfg.Gather || len(q.waiting) < q.tooFew()
+}
+
+// take ends a worker's call, and returns its next batch. While a later call is out, a
+// few steps are left to that one's return, since a call costs as much as many steps. If
+// there is no batch, one worker stays parked, as its grown stack makes the next call cheaper.
+func (q *Queue) take(call *uint64) (steps []*seam.Step, stay bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.returned(*call)
 	n := min(len(q.waiting), q.cfg.Size)
-	if n == 0 {
+	if n == 0 || q.latestOut && n < q.tooFew() {
 		if q.parked || len(q.work) > 0 {
 			q.workers--
 			return nil, false
@@ -259,7 +286,7 @@ func (q *Queue) take() (steps []*seam.Step, stay bool) {
 	if len(q.waiting) == 0 {
 		q.waiting = nil
 	}
-	q.departed = time.Now()
+	*call = q.depart()
 	return steps, true
 }
 

@@ -25,7 +25,7 @@ type server struct {
 
 func serve(t *testing.T, flights, crowd int) *server {
 	s := &server{calls: make(chan int, 100), answer: make(chan struct{}), errs: make(chan error, 100)}
-	s.Queue = New(Config{Size: 4, MaxInFlight: flights, Stall: stall, SecondCallAt: crowd, Send: func(ctx context.Context, steps []*seam.Step) {
+	s.Queue = New(Config{Size: 4, MaxInFlight: flights, Stall: stall, OverlapAt: crowd, Send: func(ctx context.Context, steps []*seam.Step) {
 		s.calls <- len(steps)
 		select {
 		case <-s.answer:
@@ -131,10 +131,10 @@ func TestStuckCallHoldsUpOthersOnlyForTheStall(t *testing.T) {
 	})
 }
 
-func TestBacklogStartsOneMoreCallAtOnce(t *testing.T) {
+func TestBacklogStartsTwoMoreCallsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := serve(t, 8, 3)
-		for _, tc := range []struct{ add, calls int }{{3, 1}, {1, 2}, {10, 2}} {
+		for _, tc := range []struct{ add, calls int }{{3, 1}, {1, 2}, {2, 2}, {1, 3}, {7, 3}} {
 			if s.add(tc.add, time.Hour); len(s.calls) != tc.calls {
 				t.Errorf("after %d more steps, %d calls are out; want %d", tc.add, len(s.calls), tc.calls)
 			}
@@ -146,6 +146,42 @@ func TestBacklogStartsOneMoreCallAtOnce(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAFewStepsWaitOnlyForTheLatestCall(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		returns  []int // the calls that return, of two
+		wantWait time.Duration
+	}{
+		{"both return", []int{0, 1}, 0},
+		{"the earlier is stuck", []int{1}, 0},
+		{"the latest is stuck", []int{0}, stall},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			calls := make(chan chan struct{}, 3)
+			s := &server{errs: make(chan error, 100)}
+			s.Queue = New(Config{Size: 8, MaxInFlight: 8, Stall: stall, OverlapAt: 4, Send: func(ctx context.Context, steps []*seam.Step) {
+				answer := make(chan struct{})
+				calls <- answer
+				select {
+				case <-answer:
+				case <-ctx.Done():
+				}
+				Fail(steps, ctx.Err())
+			}})
+			defer s.Close(context.Background())
+			start := time.Now()
+			s.add(1+4+1, time.Hour)
+			out := []chan struct{}{<-calls, <-calls}
+			for _, i := range tc.returns {
+				close(out[i])
+			}
+			if <-calls; time.Since(start) != tc.wantWait {
+				t.Errorf("%s: the last step left after %v, want %v", tc.name, time.Since(start), tc.wantWait)
+			}
+		})
+	}
 }
 
 func TestCloseEndsEveryStep(t *testing.T) {

@@ -165,7 +165,7 @@ func (n *Node) background(timeout time.Duration, f func(context.Context)) bool {
 func (n *Node) batchConfig(send func(context.Context, []*seam.Step)) batch.Config {
 	cfg := batch.Config{Send: send, Size: 256, MaxInFlight: 8, Stall: 100 * time.Millisecond, ShareContexts: true}
 	if n.cfg.Mode != RedlockNode { // Redlock's votes and releases work best in order
-		cfg.SecondCallAt, cfg.LeavesFirst = 32, true
+		cfg.OverlapAt, cfg.LeavesFirst = 24, true
 	}
 	return cfg
 }
