@@ -108,16 +108,18 @@ func (l *Lease) release(ctx context.Context, wait time.Duration) (early, failed 
 	c := l.lock.client
 	now := c.lock()
 	wasValid := l.state.Release(now)
-	removals := l.state.PendingRemovals()
 	c.unlockAndSendInline(min(wait, engine.Overdue(l.lock.ttl)))
 
-	var timeout <-chan time.Time // the engine ends the longest wait by itself
-	if wait < engine.MaxReleaseWait && len(removals) > 0 {
-		timeout = time.After(wait - time.Since(now.Steady))
-	}
-	awaitAll(removals, timeout)
-
 	c.mu.Lock() // what follows needs no time and makes no step, so it can do without the clock
+	if removals := l.state.PendingRemovals(); len(removals) > 0 {
+		c.mu.Unlock()
+		var timeout <-chan time.Time // the engine ends the longest wait by itself
+		if wait < engine.MaxReleaseWait {
+			timeout = time.After(wait - time.Since(now.Steady))
+		}
+		awaitAll(removals, timeout)
+		c.mu.Lock()
+	}
 	if wasValid {
 		l.state.CheckVanished()
 	}

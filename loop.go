@@ -14,7 +14,7 @@ type engineLoop struct {
 	clock func() engine.Time
 
 	// mu guards the fields below, and every acquisition and lease. It is never held
-	// over I/O or a user's code. Use lock and unlock.
+	// over I/O or a user's code. Code that moves the engine uses lock and unlock.
 	mu      sync.Mutex
 	engine  *engine.Engine
 	now     engine.Time // when mu was taken

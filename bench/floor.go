@@ -13,13 +13,14 @@ import (
 
 // The floor is no lock. It makes only the writes that Baton's promises need: a claim
 // with an expiry and a rising token, its removal, and the grant to the next waiter. It
-// checks nothing, and its waiters are queued and woken within the process, for free.
+// checks nothing, and knows the order of its waiters from within the process, for free.
 // So it shows how fast any client of these records could be.
 
 // floorClaim is what the floor writes.
 type floorClaim struct {
 	name, id string
 	place    int64
+	waits    bool // another claim is ahead of it
 	handsOn  bool // its removal grants the name to the next place
 	done     chan error
 }
@@ -27,17 +28,24 @@ type floorClaim struct {
 // floorWriter adds or removes claims with one request.
 type floorWriter func(claims []*floorClaim) error
 
+// floorStore connects a client. Once a claim that hands on has been removed, it calls
+// handOver with the claim's name.
+type floorStore func(s *scope, dial storeurl.Dialer, handOver func(name string)) (add, remove floorWriter)
+
 // floorQueue orders the claims of one name.
 type floorQueue struct {
 	turn          chan struct{}
 	places, stays atomic.Int64 // how many claims it has had, and has
 }
 
-func floorPeer(open func(*scope, storeurl.Dialer) (add, remove floorWriter)) contender {
+func floorPeer(open floorStore) contender {
 	var queues sync.Map
 	var ids atomic.Int64 // ids in order cost an index the least
 	return contender{floorName, func(s *scope, dial storeurl.Dialer) workload.Client {
-		add, remove := open(s, dial)
+		add, remove := open(s, dial, func(name string) {
+			found, _ := queues.Load(name)
+			<-found.(*floorQueue).turn
+		})
 		var lanes [2]struct{ add, remove func(*floorClaim) error }
 		for i := range lanes {
 			lanes[i].add, lanes[i].remove = inBatches(s, add), inBatches(s, remove)
@@ -47,17 +55,24 @@ func floorPeer(open func(*scope, storeurl.Dialer) (add, remove floorWriter)) con
 			found, _ := queues.LoadOrStore(name, &floorQueue{turn: make(chan struct{}, 1)})
 			queue, lane := found.(*floorQueue), lanes[made%len(lanes)]
 			made++
-			return func(context.Context) (workload.Lease, error) {
+			return func(ctx context.Context) (workload.Lease, error) {
 				claim := &floorClaim{name: name, id: fmt.Sprintf("%026d", ids.Add(1)), place: queue.places.Add(1), done: make(chan error, 1)}
-				queue.stays.Add(1)
+				claim.waits = queue.stays.Add(1) > 1
 				if err := lane.add(claim); err != nil {
 					return nil, err
 				}
-				queue.turn <- struct{}{}
+				select {
+				case queue.turn <- struct{}{}:
+				case <-ctx.Done(): // a hand-over has failed
+					return nil, ctx.Err()
+				}
 				return release(func(context.Context) error {
-					defer func() { <-queue.turn }()
 					claim.handsOn = queue.stays.Add(-1) > 0
-					return lane.remove(claim)
+					err := lane.remove(claim)
+					if !claim.handsOn {
+						<-queue.turn
+					}
+					return err
 				}), nil
 			}, nil
 		}

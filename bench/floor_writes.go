@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -40,7 +41,7 @@ func postgresFloor(s *scope, database testserver.Database) contender {
 			UPDATE floor_claims c SET since = since + 1 FROM gone WHERE c.name = gone.name AND c.place = gone.place + 1
 			RETURNING pg_notify('floor', id)`
 	)
-	return floorPeer(func(s *scope, dial storeurl.Dialer) (floorWriter, floorWriter) {
+	return floorPeer(func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
 		// A release that grants nothing need not wait for the disk.
 		const plans = "plan_cache_mode=force_generic_plan&enable_seqscan=off&enable_bitmapscan=off"
 		durable, hasty := openSQL(s, database, dial, plans), openSQL(s, database, dial, plans, "synchronous_commit=off")
@@ -51,6 +52,7 @@ func postgresFloor(s *scope, database testserver.Database) contender {
 			}, func(claims []*floorClaim) (err error) {
 				if _, ids, _, handsOn := columns(claims); handsOn {
 					_, err = durable.Exec(handOn, ids[0])
+					handOver(claims[0].name)
 				} else {
 					_, err = hasty.Exec(remove, ids)
 				}
@@ -63,7 +65,7 @@ func mysqlFloor(s *scope, database testserver.Database) contender {
 	installFloorTables(s, database)
 	const clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
 	var batches atomic.Int64
-	return floorPeer(func(s *scope, dial storeurl.Dialer) (floorWriter, floorWriter) {
+	return floorPeer(func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
 		db := openSQL(s, database, dial, "multiStatements=true", "tx_isolation='READ-COMMITTED'")
 		run := func(statements, separator string, claims []*floorClaim, each func(*floorClaim) string) error {
 			parts := make([]string, len(claims))
@@ -81,6 +83,7 @@ func mysqlFloor(s *scope, database testserver.Database) contender {
 			}, func(claims []*floorClaim) error {
 				statements := "DELETE FROM floor_claims WHERE %s"
 				if c := claims[0]; c.handsOn {
+					defer handOver(c.name)
 					statements = fmt.Sprintf("BEGIN; %s; UPDATE floor_claims SET since = since + 1 WHERE name = '%s' AND place = %d; COMMIT", statements, c.name, c.place+1)
 				}
 				return run(statements, " OR ", claims, func(c *floorClaim) string { return fmt.Sprintf("name='%s' AND place=%d", c.name, c.place) })
@@ -89,28 +92,50 @@ func mysqlFloor(s *scope, database testserver.Database) contender {
 }
 
 var (
-	redisFloorAdd = redis.NewScript(`local time = redis.call('TIME')
+	redisFloorAdd = redis.NewScript(`if ARGV[1] == '1' then return redis.call('RPUSH', 'floor-waiters', unpack(KEYS)) end
+		local time = redis.call('TIME')
 		local token = time[1] .. time[2]
 		redis.call('SET', 'floor-token', token)
 		for _, id in ipairs(KEYS) do redis.call('SET', id, token, 'PX', 15000) end
 		return token`)
 	redisFloorRemove = redis.NewScript(`for _, id in ipairs(KEYS) do redis.call('GET', id) end
 		if ARGV[1] == '1' then
-			redis.call('SET', 'floor-holder', KEYS[1], 'PX', 15000)
-			redis.call('PUBLISH', 'floor', KEYS[1])
+			local time = redis.call('TIME')
+			local token = time[1] .. time[2]
+			redis.call('SET', 'floor-token', token)
+			redis.call('SET', redis.call('LPOP', 'floor-waiters') or KEYS[1], token, 'PX', 15000)
+			redis.call('PUBLISH', ARGV[2], ARGV[3])
 		end
 		return redis.call('DEL', unpack(KEYS))`)
 )
 
+// redisFloor wakes its waiters through the server, as a lock between processes must.
+// On SQL even that is left out.
 func redisFloor(addr string) contender {
-	return floorPeer(func(s *scope, dial storeurl.Dialer) (floorWriter, floorWriter) {
-		client := goRedis(s, addr, dial)
-		writer := func(script *redis.Script) floorWriter {
-			return func(claims []*floorClaim) error {
-				_, ids, _, handsOn := columns(claims)
-				return script.Run(context.Background(), client, ids, handsOn).Err()
+	return floorPeer(func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
+		client, channel := goRedis(s, addr, dial), rand.Text()
+		grants := client.Subscribe(s.ctx, channel)
+		s.Cleanup(func() { _ = grants.Close() })
+		_, err := grants.Receive(s.ctx)
+		s.check(err)
+		go func() {
+			for {
+				message, err := grants.ReceiveMessage(context.Background())
+				if err != nil {
+					return
+				}
+				handOver(message.Payload)
 			}
-		}
-		return writer(redisFloorAdd), writer(redisFloorRemove)
+		}()
+		return func(claims []*floorClaim) error {
+				_, ids, _, _ := columns(claims)
+				return redisFloorAdd.Run(context.Background(), client, ids, claims[0].waits).Err()
+			}, func(claims []*floorClaim) error {
+				_, ids, _, handsOn := columns(claims)
+				if handsOn {
+					return redisFloorRemove.Run(context.Background(), client, ids, true, channel, claims[0].name).Err()
+				}
+				return redisFloorRemove.Run(context.Background(), client, ids).Err()
+			}
 	})
 }
