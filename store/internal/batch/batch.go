@@ -93,6 +93,7 @@ type Queue struct {
 	latest    uint64      // the number of the latest call
 	latestOut bool        // it has not returned
 	departed  time.Time   // when it started
+	loneJoin  *seam.Claim // whose Join is all that it carries, if a worker makes it
 	stall     *time.Timer // set while a check for a stall is pending
 }
 
@@ -114,7 +115,7 @@ func (q *Queue) Add(step *seam.Step) {
 	case q.ctx.Err() != nil:
 		q.mu.Unlock()
 		step.Done(seam.Result{}, seam.ErrDriverClosed)
-	case q.cfg.Direct && !step.BlockUntil.IsZero() && q.idle():
+	case q.cfg.Direct && !step.BlockUntil.IsZero() && (q.idle() || q.mayPass(step)):
 		q.directOut = true
 		call := q.depart()
 		q.wg.Add(1)
@@ -143,6 +144,13 @@ func (q *Queue) inFlight() int {
 // A slow call, or one that must connect, might be cut short by BlockUntil.
 func (q *Queue) idle() bool { return q.inFlight() == 0 && len(q.waiting) == 0 && q.calm.Load() }
 
+// mayPass reports whether a step is a leave, and all that is ahead of it is the join of
+// another claim. On a busy name that is usual, and every waiter would share the delay.
+func (q *Queue) mayPass(step *seam.Step) bool {
+	return q.cfg.OverlapAt > 0 && step.Op == seam.Leave && q.loneJoin != nil && q.loneJoin != step.Claim &&
+		q.latestOut && q.inFlight() == 1 && len(q.waiting) == 0 && q.calm.Load()
+}
+
 func (q *Queue) enqueue(step *seam.Step) {
 	q.waiting = append(q.waiting, step)
 	switch {
@@ -156,7 +164,7 @@ func (q *Queue) enqueue(step *seam.Step) {
 // depart notes that a call is leaving, and returns its number.
 func (q *Queue) depart() uint64 {
 	q.latest++
-	q.latestOut, q.departed = true, time.Now()
+	q.latestOut, q.departed, q.loneJoin = true, time.Now(), nil
 	return q.latest
 }
 
@@ -286,7 +294,9 @@ func (q *Queue) take(call *uint64) (steps []*seam.Step, stay bool) {
 	if len(q.waiting) == 0 {
 		q.waiting = nil
 	}
-	*call = q.depart()
+	if *call = q.depart(); n == 1 && steps[0].Op == seam.Join {
+		q.loneJoin = steps[0].Claim
+	}
 	return steps, true
 }
 

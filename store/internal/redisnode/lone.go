@@ -2,6 +2,7 @@ package redisnode
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -9,47 +10,63 @@ import (
 	"github.com/baton/baton/internal/core/seam"
 )
 
-// A step that travels alone, for an exclusive claim that meets no other, can be
-// done by a small script that costs the server much less than the general one.
-// If the small script declines, the step takes a second round trip.
+// A step of an exclusive claim that travels alone can be done by a small script, which
+// costs the server much less than the general one. Two are for a claim that meets no
+// other, and one is for a busy mutex. If a small script declines, the step takes a second
+// round trip.
 //
 // The small scripts do not check the epoch, so with a guard they serve only just
 // after the general one has.
 
-// lonePause is how many steps go straight to the general script after a sign of
-// contention. It bounds the share of round trips that are wasted.
+// lonePause is how many steps skip a small script after a sign that it would
+// decline. It bounds the share of round trips that are wasted.
 const lonePause = 64
 
-// calmFor is how long after a check of the epoch lonejoin.lua is sure to accept it.
+// calmFor is how long after a check of the epoch the small scripts are sure to accept it.
 const calmFor = 10 * time.Millisecond
 
-// answerDeclined is how lonejoin.lua and loneleave.lua say that they did nothing.
+// answerDeclined is how the small scripts say that they did nothing.
 const answerDeclined int64 = 0
 
-// suitsLoneScript reports whether a step that travels alone should try a small script.
-func (n *Node) suitsLoneScript(step *seam.Step) bool {
+// smallCall returns the call of a small script for a step that travels alone, and the
+// pause that begins if it declines. It returns nil if no small script suits.
+func (n *Node) smallCall(ctx context.Context, steps []*seam.Step) (*call, *atomic.Int32) {
+	step := steps[0]
 	_, creates := n.opName(step.Op)
 	if !creates && step.Op != seam.Leave || step.Claim.Shared || n.cfg.Mode == Redisson || n.cfg.Replicas > 0 {
-		return false
+		return nil, nil
 	}
-	// Even without a recent check a Leave is safe, as long as there is no copy to remove.
-	if until := n.calmUntil.Load(); n.guard > 0 && (until == 0 || creates && n.age() > time.Duration(until)) {
-		return false
+	until := time.Duration(n.calmUntil.Load())
+	checked := func() bool { return n.guard == 0 || n.age() <= until }
+	switch {
+	case n.guard > 0 && until == 0:
+	case !countDown(&n.lonePause):
+		// Even without a recent check a Leave is safe here, since it grants nothing.
+		if !creates || checked() {
+			return n.loneCall(ctx, step), &n.lonePause
+		}
+	case n.cfg.Mode == Plain && step.Op != seam.Try && checked() && !countDown(&n.busyPause):
+		c := n.stepsCall(ctx, steps)
+		c.script, c.Args()[1] = n.scripts.loneBusy, n.scripts.loneBusy.hash
+		return c, &n.busyPause
 	}
-	if n.lonePause.Load() > 0 {
-		n.lonePause.Add(-1)
-		return false
-	}
-	return true
+	return nil, nil
 }
 
-// sendLone sends a step to a small script. It reports whether that has ended the step.
+// countDown takes a step off a pause, and reports whether it had any left.
+func countDown(pause *atomic.Int32) bool { return pause.Load() > 0 && pause.Add(-1) >= 0 }
+
+// sendLone offers the only step of a batch to a small script. It reports whether that has
+// ended the step.
 func (n *Node) sendLone(ctx context.Context, server redis.UniversalClient, steps []*seam.Step) bool {
-	c := n.loneCall(ctx, steps[0])
-	n.load(ctx, server, []*call{c}, nil)
+	c, pause := n.smallCall(ctx, steps)
+	if c == nil {
+		return false
+	}
 	c.status.epoch = n.calmEpoch.Load()
+	n.load(ctx, server, []*call{c}, nil)
 	if c.Err() == nil && c.Val() == answerDeclined {
-		n.lonePause.Store(lonePause)
+		pause.Store(lonePause)
 		return false
 	}
 	n.finishCall(ctx, server, c, steps)

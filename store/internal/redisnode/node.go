@@ -72,7 +72,8 @@ type Node struct {
 	dialPrimary func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// These say when the small scripts are used; see lone.go.
-	lonePause atomic.Int32 // how many more steps skip them
+	lonePause atomic.Int32 // how many more steps skip those for a free name
+	busyPause atomic.Int32 // and how many skip the one for a busy name
 	calmUntil atomic.Int64 // the node's age until which they may grant; 0 if they do not suit the server
 	calmEpoch atomic.Int64 // the epoch that they then grant in
 

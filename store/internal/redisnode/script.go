@@ -25,8 +25,8 @@ func lua(name string) string {
 }
 
 // scripts are a node's scripts. All writes of claims and jobs go through main, or
-// through the two small ones that stand in for it; see lone.go.
-type scripts struct{ main, loneJoin, loneLeave, setEpoch, dateNode *script }
+// through the three small ones that stand in for it; see lone.go.
+type scripts struct{ main, loneJoin, loneLeave, loneBusy, setEpoch, dateNode *script }
 
 func (n *Node) newScripts() scripts {
 	constants := fmt.Sprintf("local REDLOCK, REDISSON, CLUSTER, GUARD, GUARD_TTL, MAX_WAITERS, MAX_WAIT_TTL = %t, %t, %t, %d, %t, %d, %d\n",
@@ -38,6 +38,7 @@ func (n *Node) newScripts() scripts {
 			"local function defineJobs(queueStep)\n" + lua("jobs") + "end\n" + lua("steps")),
 		loneJoin:  newScript(constants + lua("lonejoin")),
 		loneLeave: newScript(lua("loneleave")),
+		loneBusy:  newScript(constants + lua("call") + lua("mutex") + lua("lonebusy")),
 		setEpoch:  newScript(constants + lua("setepoch")),
 		dateNode:  newScript(lua("datenode")),
 	}

@@ -36,7 +36,7 @@ const pollWithoutChannels = 50 * time.Millisecond
 
 // send makes one round trip for the steps.
 func (n *Node) send(ctx context.Context, server redis.UniversalClient, steps []*seam.Step) {
-	if len(steps) == 1 && n.suitsLoneScript(steps[0]) && n.sendLone(ctx, server, steps) {
+	if len(steps) == 1 && n.sendLone(ctx, server, steps) {
 		return
 	}
 	groups, calls := [][]*seam.Step{steps}, make([]*call, 0, 1)

@@ -1,11 +1,12 @@
 -- The two steps of a busy mutex: a release that hands the name on, and a join that waits.
 -- Each does what queue.lua would, with less work. In any doubt it returns nil, and has
--- changed nothing.
+-- changed nothing. They are only for the plain layout, with no guard going on and no copies
+-- to keep.
 -- claims.lua describes the keys and their members.
 
 -- Returns the id of a lock's exclusive holder, if someone waits for it.
 local function awaitedHolder(lock)
-  local value = not (REDLOCK or REDISSON) and copies == NOTHING and guardLeft == 0 and try('GET', lock)
+  local value = try('GET', lock)
   return type(value) == 'string' and match(value, '^baton1%+([^%s*]+) [1-9]%d* %d+ x %d+ %d+ %-?%d+ ')
 end
 

@@ -59,9 +59,10 @@ local function step(lock, queue, mark, op, id, ttl, body, token, claimEpoch, tic
       return {GUARDED, left, call('HGET', record, 'cause')}
     end
   end
-  local answer = op == 'leave' and handOver(lock, queue, id)
+  local plain = not (REDLOCK or REDISSON) and copies == NOTHING and guardLeft == 0
+  local answer = op == 'leave' and plain and handOver(lock, queue, id)
     or op ~= 'leave' and not REDISSON and uncontendedStep(lock, queue, op, id, ttl, body, token)
-    or op == 'join' and waitInLine(lock, queue, id, ttl, body)
+    or op == 'join' and plain and waitInLine(lock, queue, id, ttl, body)
   if answer then
     return answer
   end
