@@ -327,6 +327,11 @@ BEGIN
     END IF;
 END $$;
 
+-- Returns the server's timeline. Some servers lack the functions that tell it, and
+-- PL/pgSQL looks for them only when it is called.
+CREATE OR REPLACE FUNCTION baton_timeline_v3() RETURNS text
+LANGUAGE plpgsql AS $$ BEGIN RETURN left(pg_walfile_name(pg_current_wal_lsn()), 8); END $$;
+
 -- Returns a row if a client may take steps. The schema must have this version, and epoch
 -- must be 0, or the start of the present epoch if its record names this server. The
 -- planner copies this query into the statement that calls it, which saves a call.
@@ -334,9 +339,7 @@ CREATE OR REPLACE FUNCTION baton_if_in_epoch_v3(epoch bigint) RETURNS SETOF bool
 LANGUAGE sql STABLE AS $$
     SELECT true WHERE (SELECT version FROM baton_meta ORDER BY version DESC LIMIT 1) = 1 AND (epoch = 0 OR EXISTS (
         SELECT FROM baton_epoch WHERE one = 1 AND started = epoch
-            AND server = CASE WHEN starts_with(server, '/') THEN '' -- some servers do not tell their timeline
-                              ELSE left(pg_walfile_name(pg_current_wal_lsn()), 8) END
-                || '/' || 'baton_claims'::regclass::oid::text))
+            AND server = CASE WHEN starts_with(server, '/') THEN '' ELSE baton_timeline_v3() END || '/' || 'baton_claims'::regclass::oid::text))
 $$;
 
 -- Takes a batch of steps for a client, in one call and one transaction, so that
@@ -513,7 +516,7 @@ DECLARE
     s_name    text;
     in_use    text[] := '{}'; -- names that another session has locked
     clock     bigint;
-    own_token bigint := 0;
+    own_token bigint;
     left_ids  text;
     held_ids  text;
     durable   boolean; -- see baton_step_v3
@@ -540,13 +543,15 @@ BEGIN
     END IF;
 
     IF cardinality(join_ids) > 0 THEN
-        own_token := baton_token_v3(clock);
+        SELECT baton_token_v3(clock) INTO own_token FROM baton_if_in_epoch_v3(epoch);
+    END IF;
+    IF own_token IS NOT NULL THEN
         WITH added AS (
             INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
             SELECT decode(join_names[n], 'hex'), clock, join_ids[n], s_owner, s_shared, s_weight, s_permits, s_tick,
                    own_token, true, clock, clock + s_ttl
             FROM generate_series(1, cardinality(join_ids)) AS n
-            WHERE EXISTS (SELECT FROM baton_if_in_epoch_v3(epoch)) AND join_names[n] <> ALL (in_use)
+            WHERE join_names[n] <> ALL (in_use)
                 AND (SELECT place FROM baton_claims WHERE name = decode(join_names[n], 'hex') LIMIT 1) IS NULL
             RETURNING id)
         SELECT string_agg(id, ' ') INTO held_ids FROM added;
@@ -557,7 +562,7 @@ BEGIN
     ELSIF current_setting('synchronous_commit') = 'off' THEN
         outcome := set_config('synchronous_commit', 'on', true);
     END IF;
-    outcome := concat_ws(' ', own_token, left_ids, held_ids);
+    outcome := concat_ws(' ', coalesce(own_token, 0), left_ids, held_ids);
 END $$;
 
 INSERT INTO baton_meta (version) SELECT 1 WHERE NOT EXISTS (SELECT FROM baton_meta);

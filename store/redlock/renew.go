@@ -28,6 +28,9 @@ func (a *attempt) renew(step *seam.Step, done func(seam.Result, error)) {
 			done(seam.Result{}, d.noMajority(t.errors()))
 		}
 	})
+	if step.Detach && !step.Claim.Movable && step.Deadline.After(deadline) {
+		deadline = step.Deadline // the nodes may have to wait for their disks
+	}
 	for i, n := range d.nodes {
 		// A renewal that takes the claim back stores it, so it is undone as a vote is.
 		renewal := &seam.Step{Op: seam.Renew, Claim: &a.stored, Deadline: deadline, Detach: step.Detach}

@@ -87,6 +87,9 @@ func (k *claim) send(now Time, op seam.Op) bool {
 	s.Deadline = now.Steady.Add(CallTimeout(k.grantedTTL))
 	if s.Detach = op == seam.Renew && k.asksToDetach(now); s.Detach {
 		k.detachesOut++
+		if !k.Movable {
+			s.Deadline = later(s.Deadline, now.Steady.Add(detachTimeout))
+		}
 	}
 	k.addTakeBack(s)
 	switch {
@@ -142,8 +145,8 @@ func (k *claim) noteFailure(now Time, s *Step, err error) {
 		k.pollAt = now.Steady
 	}
 	if s.Detach {
-		if k.detachFailure = k.health.err; seam.IsPermanent(err) {
-			return // the detach reports its refusal, and the lease is in no danger
+		if k.detachFailure = k.health.err; seam.IsPermanent(err) || errors.Is(err, ErrNoAnswer) && !k.Movable {
+			return // the store has refused the detach, or may be waiting for its disk; the lease is in no danger yet
 		}
 	}
 	if k.phase == holding {

@@ -28,6 +28,9 @@ const (
 	// that does not answer. The TTL of a handle can be days, so it is no guide.
 	HandleOutageLimit = 15 * time.Second
 
+	// detachTimeout is the least time that a store gets to put a handle on its disk.
+	detachTimeout = 5 * time.Second
+
 	// When a caller stops waiting, a call that has been out for hungAfter counts as
 	// a failure of the store.
 	hungAfter = 500 * time.Millisecond

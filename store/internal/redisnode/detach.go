@@ -86,10 +86,12 @@ func (n *Node) awaitDisk(ctx context.Context, server redis.UniversalClient, slot
 func (n *Node) watchDisk(ctx context.Context, server redis.UniversalClient) error {
 	const pause, longestInMemory = 20 * time.Millisecond, 2100 * time.Millisecond
 	latest, err := n.readInfo(ctx, server, "default")
-	if err != nil || latest.persistsEveryWrite(ctx, server) {
+	switch policy, pauses := syncSettings(ctx, server); {
+	case err != nil, policy == "always" && !pauses:
 		return err
-	}
-	if latest["aof_enabled"] == "" { // the user may not run INFO
+	case policy == "no", pauses && latest.number("aof_rewrite_in_progress")+latest.number("rdb_bgsave_in_progress") > 0:
+		return errNotOnDisk
+	case latest["aof_enabled"] == "": // the user may not run INFO
 		if !seam.Sleep(ctx, longestInMemory) {
 			return errNotOnDisk
 		}

@@ -51,8 +51,15 @@ func (i info) persistsEveryWrite(ctx context.Context, server redis.UniversalClie
 	if i["aof_enabled"] != "1" {
 		return false
 	}
+	policy, pauses := syncSettings(ctx, server)
+	return policy == "always" && !pauses
+}
+
+// syncSettings returns appendfsync, or "" if the user may not read it, and whether the
+// server stops syncing while it saves or rewrites in the background.
+func syncSettings(ctx context.Context, server redis.UniversalClient) (policy string, pauses bool) {
 	config := server.ConfigGet(ctx, "*appendfsync*").Val()
-	return config["appendfsync"] == "always" && config["no-appendfsync-on-rewrite"] != "yes"
+	return config["appendfsync"], config["no-appendfsync-on-rewrite"] == "yes"
 }
 
 var errTooOld = seam.Permanent(fmt.Errorf("upgrade it to %d.0 or later", oldestMajor))

@@ -51,15 +51,18 @@ func TestAsynchronousStandby(t *testing.T) {
 	}
 }
 
-// A function ahead of pg_catalog on the search path fails as Aurora's does.
+// A function ahead of pg_catalog on the search path fails as Aurora's does, or has a type
+// for which there is no pg_walfile_name.
 func serverThatHidesItsTimelineLocks(t *testing.T, server *testserver.Postgres) {
-	db := server.NewDatabase(t)
-	sqltest.Exec(t, db.Open(t), `CREATE FUNCTION public.pg_current_wal_lsn() RETURNS pg_lsn LANGUAGE plpgsql AS
-		$$ BEGIN RAISE object_not_in_prerequisite_state; END $$`)
-	site := sqltest.On(db, newStore, "search_path=public,pg_catalog")
-	sqltest.Contend(t, []*baton.Client{site.Client(t), site.Client(t)}, 2, 3, nil)
-	if unchecked := sqltest.Diagnose(t, site.Store(t, nil)).Unchecked; len(unchecked) != 1 || !strings.Contains(unchecked[0].Problem, "timeline") {
-		t.Errorf("the diagnosis leaves %+v unchecked", unchecked)
+	for _, result := range []string{"pg_lsn", "boolean"} {
+		db := server.NewDatabase(t)
+		sqltest.Exec(t, db.Open(t), `CREATE FUNCTION public.pg_current_wal_lsn() RETURNS `+result+` LANGUAGE plpgsql AS
+			$$ BEGIN RAISE object_not_in_prerequisite_state; END $$`)
+		site := sqltest.On(db, newStore, "search_path=public,pg_catalog")
+		sqltest.Contend(t, []*baton.Client{site.Client(t), site.Client(t)}, 2, 3, nil)
+		if unchecked := sqltest.Diagnose(t, site.Store(t, nil)).Unchecked; len(unchecked) != 1 || !strings.Contains(unchecked[0].Problem, "timeline") {
+			t.Errorf("the diagnosis leaves %+v unchecked", unchecked)
+		}
 	}
 }
 

@@ -319,6 +319,9 @@ func TestHandleOutlastsTheGuardOnlyWhereItIsKept(t *testing.T) {
 			if syncs() == before {
 				t.Error("the claim was detached before any sync had ended")
 			}
+			if p.Seen(baton.EventRenewFailed) > 0 {
+				t.Error("the wait for the disk was reported as a failed renewal")
+			}
 			server.Restart()
 			survives(t, server.GuardedURL, handle)
 		}
@@ -339,6 +342,11 @@ func TestHandleOutlastsTheGuardOnlyWhereItIsKept(t *testing.T) {
 			rt.OK(t, err)
 			server.Restart()
 			survives(t, server.GuardedURL, handle)
+		},
+		"NotInAFileThatIsNeverSynced": func(t *testing.T) {
+			p := awaitGuard(t, testserver.StartRedis(t, "appendonly yes", "appendfsync no").GuardedURL+shortGuard)
+			_, err := detach(t, p)
+			rt.Is(t, err, baton.ErrUnavailable, "appendfsync everysec")
 		},
 		"OnAReplica": func(t *testing.T) {
 			primary := testserver.StartRedis(t)

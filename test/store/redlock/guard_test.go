@@ -3,6 +3,7 @@ package redlock_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +67,15 @@ func TestGuard(t *testing.T) {
 			if ran, err := next.Once(t.Context(), "job", tick, nothing); ran || err == nil {
 				t.Fatalf("Once for a tick that may have run gives %v, %v", ran, err)
 			}
+		},
+		"WaitsForTheDisksOfAHandleWithoutINFO": func(t *testing.T) {
+			nodes := testserver.StartRedlock(t, 3, "appendonly yes", "user app on >pw ~* &* +@all -@dangerous")
+			p := rt.Open(t, strings.Replace(nodes.GuardedURL, "://", "://app:pw@", 1)+query)
+			awaitEveryNode(t, p, nodes.Servers)
+			handle, err := p.Hold("job", baton.WithTTL(time.Hour)).Detach(t.Context())
+			rt.OK(t, err)
+			_, err = p.Resume(t.Context(), handle)
+			rt.OK(t, err)
 		},
 		"RefusesAHandleThatARestartWouldFree": func(t *testing.T) {
 			nodes := testserver.StartRedlock(t, 3)
