@@ -23,7 +23,7 @@ type acquisition struct {
 	engine.Acquisition
 	lock  *Lock
 	ctx   context.Context
-	start time.Time // zero if nothing needs it
+	start time.Time // set only for observers, and for the wait for a tick
 	news  signal
 	lease *Lease // what it becomes; apart, so that a held lease does not keep the rest alive
 

@@ -14,7 +14,8 @@ type engineLoop struct {
 	clock func() engine.Time
 
 	// mu guards the fields below, and every acquisition and lease. It is never held
-	// over I/O or a user's code. Code that moves the engine uses lock and unlock.
+	// over I/O or a user's code. Take it with lock and unlock, unless the code
+	// needs no time and can make no step.
 	mu      sync.Mutex
 	engine  *engine.Engine
 	now     engine.Time // when mu was taken

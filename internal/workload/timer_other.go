@@ -2,5 +2,5 @@
 
 package workload
 
-// newExactTimer has nothing better to offer than Go's own timers, except on Linux.
+// newExactTimer uses Go's own timers. Linux has a more exact one; see timer_linux.go.
 func newExactTimer() (timer, error) { return newGoTimer() }

@@ -498,9 +498,9 @@ BEGIN
 END $$;
 
 -- Takes the steps of a batch that meet no other claim, with one statement for all the
--- leaves and one for all the joins. Each list has spaces between its items, and all
--- the names differ. The joins share the other
--- arguments and a token. It returns that token and the ids of the steps that it took.
+-- leaves and one for all the joins. Each list has spaces between its items, and all the
+-- names differ. The joins share the other arguments and a token. It returns that token and
+-- the ids of the steps that it took.
 CREATE OR REPLACE FUNCTION baton_shortcut_v3(
     epoch bigint, leaving_names text, leaving_ids text, joining_names text, joining_ids text,
     s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint, OUT outcome text)

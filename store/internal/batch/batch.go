@@ -91,9 +91,9 @@ type Queue struct {
 	parked    bool        // one of the workers sleeps until it is given work
 	directOut bool        // Add is making a call itself
 	latest    uint64      // the number of the latest call
-	latestOut bool        // it has not returned
-	departed  time.Time   // when it started
-	loneJoin  *seam.Claim // whose Join is all that it carries, if a worker makes it
+	latestOut bool        // the latest call has not returned
+	departed  time.Time   // when the latest call started
+	loneJoin  *seam.Claim // set if the latest call is a worker's, and carries only this claim's Join
 	stall     *time.Timer // set while a check for a stall is pending
 }
 
@@ -145,7 +145,7 @@ func (q *Queue) inFlight() int {
 func (q *Queue) idle() bool { return q.inFlight() == 0 && len(q.waiting) == 0 && q.calm.Load() }
 
 // mayPass reports whether a step is a leave, and all that is ahead of it is the join of
-// another claim. On a busy name that is usual, and every waiter would share the delay.
+// another claim. Such a leave is sent at once, because all the name's waiters wait for it.
 func (q *Queue) mayPass(step *seam.Step) bool {
 	return q.cfg.OverlapAt > 0 && step.Op == seam.Leave && q.loneJoin != nil && q.loneJoin != step.Claim &&
 		q.latestOut && q.inFlight() == 1 && len(q.waiting) == 0 && q.calm.Load()
@@ -266,9 +266,9 @@ func (q *Queue) shouldGather() bool {
 	return q.cfg.Gather || len(q.waiting) < q.tooFew()
 }
 
-// take ends a worker's call, and returns its next batch. While a later call is out, a
-// few steps are left to that one's return, since a call costs as much as many steps. If
-// there is no batch, one worker stays parked, as its grown stack makes the next call cheaper.
+// take ends a worker's call, and returns its next batch. If a later call is still out and
+// only a few steps wait, they go when that call returns. If there is no batch, one worker
+// stays parked, as its grown stack makes the next call cheaper.
 func (q *Queue) take(call *uint64) (steps []*seam.Step, stay bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -64,7 +64,7 @@ func (n *Node) awaitDisk(ctx context.Context, server redis.UniversalClient, slot
 	switch {
 	case err != nil:
 		return err
-	case says(c.wait.Err(), "appendonly is disabled"): // which a user without INFO could not know
+	case says(c.wait.Err(), "appendonly is disabled"): // a user without INFO finds out only here
 		return nil
 	case withheld(c.wait.Err()): // WAITAOF came with Redis 7.2
 		if err := n.watchDisk(ctx, server); err != nil {
@@ -97,7 +97,9 @@ func (n *Node) watchDisk(ctx context.Context, server redis.UniversalClient) erro
 		}
 		return nil
 	}
-	// Each wait takes a new reading first, since a sync starts only after the commands of a moment.
+	// Wait until the writes are in the file, and any sync that began before them has ended.
+	// Then wait for the next second's sync to begin and end. Each wait starts with a new
+	// reading, because a sync can begin just after the last one.
 	await := func(done func() bool) {
 		for err == nil {
 			if !seam.Sleep(ctx, pause) {
