@@ -1,8 +1,7 @@
 // Package batch combines concurrent steps into one call to a server.
 //
 // A lone step is sent at once. Steps that arrive while a call is in flight
-// leave together when it returns, so batches grow with load and no timer adds
-// delay.
+// leave together when it returns, so batches grow with load.
 package batch
 
 import (
@@ -41,9 +40,9 @@ type Config struct {
 	// and steps no longer reach the server in order of arrival.
 	OverlapAt int
 
-	// Gather lets the callers of a batch run before the next one leaves, so that
-	// their further steps travel together. It suits a server on which a call costs
-	// as much as many steps.
+	// Gather waits a moment for the callers of a large batch before the next one leaves,
+	// so that their further steps travel together. It suits a server on which a call
+	// costs as much as many steps.
 	Gather bool
 
 	// LeavesFirst puts the leaves of a batch ahead of its other steps, so that the
@@ -86,6 +85,7 @@ type Queue struct {
 
 	mu        sync.Mutex
 	waiting   []*seam.Step
+	gathering gathering
 	workers   int
 	split     bool        // the latest batch left other steps behind, which go next
 	parked    bool        // one of the workers sleeps until it is given work
@@ -153,6 +153,7 @@ func (q *Queue) mayPass(step *seam.Step) bool {
 
 func (q *Queue) enqueue(step *seam.Step) {
 	q.waiting = append(q.waiting, step)
+	q.gathering.arrived(len(q.waiting))
 	switch {
 	case !q.latestOut, len(q.waiting) == q.cfg.OverlapAt && q.inFlight() < maxOverlap:
 		q.startCall()
@@ -237,9 +238,8 @@ func (q *Queue) run(call uint64) {
 		switch {
 		case len(steps) > 0:
 			last := slices.MaxFunc(steps, func(a, b *seam.Step) int { return a.Deadline.Compare(b.Deadline) })
-			q.send(&contexts, last.Deadline, steps)
-			if len(steps) > 1 && q.shouldGather() {
-				yield()
+			if took := q.send(&contexts, last.Deadline, steps); len(steps) > 1 {
+				q.gather(took)
 			}
 		case !stay:
 			return
@@ -259,13 +259,6 @@ func (q *Queue) run(call uint64) {
 // tooFew returns the number of steps below which a busy queue would rather wait for more.
 func (q *Queue) tooFew() int { return q.cfg.OverlapAt / 2 }
 
-// shouldGather reports whether the callers of the last batch should run before the next leaves.
-func (q *Queue) shouldGather() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.cfg.Gather || len(q.waiting) < q.tooFew()
-}
-
 // take ends a worker's call, and returns its next batch. If a later call is still out and
 // only a few steps wait, they go when that call returns. If there is no batch, one worker
 // stays parked, as its grown stack makes the next call cheaper.
@@ -282,6 +275,7 @@ func (q *Queue) take(call *uint64) (steps []*seam.Step, stay bool) {
 		q.parked = true
 		return nil, true
 	}
+	q.gathering.usual = max(q.gathering.usual, n)
 	if q.cfg.LeavesFirst || q.cfg.LeavesApart {
 		leaves := moveLeavesFirst(q.waiting[:n])
 		// A backlog is not split, because the engine would think that the delayed steps hang.
@@ -313,22 +307,15 @@ func moveLeavesFirst(steps []*seam.Step) (leaves int) {
 	return leaves
 }
 
-// yield returns once the goroutines that this one has woken have had their turn. After
-// runtime.Gosched, an idle processor would resume this one before most of them.
-func yield() {
-	done := make(chan struct{})
-	go close(done)
-	go func() {}() // the newest goroutine runs next, so this sends the other to the back
-	<-done
-}
-
-func (q *Queue) send(contexts *contextCache, deadline time.Time, steps []*seam.Step) {
+func (q *Queue) send(contexts *contextCache, deadline time.Time, steps []*seam.Step) (took time.Duration) {
 	if !q.cfg.ShareContexts {
 		defer contexts.release()
 	}
 	start := time.Now()
 	q.cfg.Send(contexts.get(q.ctx, start, deadline), steps)
-	q.calm.Store(len(steps) == 1 && time.Since(start) < q.cfg.Stall)
+	took = time.Since(start)
+	q.calm.Store(len(steps) == 1 && took < q.cfg.Stall)
+	return took
 }
 
 // Close fails the steps not yet sent, cancels the calls in flight, and waits

@@ -242,6 +242,34 @@ func TestOnlyALoneStepIsSentByItsCaller(t *testing.T) {
 	})
 }
 
+func TestLeavePassesOnlyTheJoinOfAnotherClaim(t *testing.T) {
+	own, other := new(seam.Claim), new(seam.Claim)
+	for name, tc := range map[string]struct {
+		ahead  seam.Step
+		op     seam.Op
+		passes bool
+	}{
+		"a leave behind another's join":    {seam.Step{Op: seam.Join, Claim: other}, seam.Leave, true},
+		"a leave behind its own join":      {seam.Step{Op: seam.Join, Claim: own}, seam.Leave, false},
+		"a leave behind another's renewal": {seam.Step{Op: seam.Renew, Claim: other}, seam.Leave, false},
+		"a join behind another's join":     {seam.Step{Op: seam.Join, Claim: other}, seam.Join, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := serve(t, 2, 24)
+			s.cfg.Direct = true
+			s.warmUp()
+			later, ignore := time.Now().Add(time.Hour), func(seam.Result, error) {}
+			tc.ahead.Deadline, tc.ahead.Done = later, ignore
+			s.Add(&tc.ahead)
+			synctest.Wait()
+			go s.Add(&seam.Step{Op: tc.op, Claim: own, Deadline: later, BlockUntil: later, Done: ignore})
+			if synctest.Wait(); (len(s.calls) == 2) != tc.passes {
+				t.Errorf("%s: %d calls are out", name, len(s.calls))
+			}
+		})
+	}
+}
+
 func TestStuckCallerIsOvertakenAndReturnsInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, start := serve(t, 2, 0), time.Now()
