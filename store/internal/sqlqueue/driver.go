@@ -146,7 +146,7 @@ func (d *driver) applyAndAnswer(ctx context.Context, steps []Step) (declined []S
 			s.Done(result, err)
 		}
 	}
-	d.pool.noteSteps(gained)
+	d.pool.noteSteps(len(steps), gained)
 	d.sweepIfDue()
 	return declined
 }

@@ -13,7 +13,7 @@ const (
 	poolSize = 8
 
 	// A client keeps one connection for keepFor after a step, so that a holder need
-	// not log in for each renewal. It closes the others every trimEvery.
+	// not log in for each renewal. It closes the others every trimEvery, unless it is busy.
 	keepFor   = 10 * time.Second
 	trimEvery = 2 * time.Second
 
@@ -38,6 +38,7 @@ type pool struct {
 	pending bool        // the timer is set
 	closed  bool
 	stepped time.Time // when a claim last took a step
+	busy    bool      // since the last trim, a call has carried several steps
 	holding int       // how many claims were last known to hold
 	crowded bool
 	asked   time.Time // when crowded was learnt
@@ -61,10 +62,11 @@ func (p *pool) with(f func()) {
 	}
 }
 
-// noteSteps notes that steps were answered, and by how many the claims that hold have grown.
-func (p *pool) noteSteps(gained int) {
+// noteSteps notes that a call of so many steps was answered, and by how many the claims
+// that hold have grown.
+func (p *pool) noteSteps(steps, gained int) {
 	p.with(func() {
-		p.stepped, p.holding = time.Now(), p.holding+gained
+		p.stepped, p.holding, p.busy = time.Now(), p.holding+gained, p.busy || steps > 1
 		if p.crowded {
 			p.limit()
 		}
@@ -108,10 +110,11 @@ func (p *pool) keepsOne() bool {
 	return time.Since(p.stepped) < keepFor && (!p.crowded || p.holding > 0 || p.waiters.polling())
 }
 
-// trim closes the connections that are not kept, unless the pool is in use.
+// trim closes the connections that are not kept, unless the pool is in use. On a server
+// with connections to spare, a busy client would only log in again.
 func (p *pool) trim() {
 	p.with(func() {
-		if p.db.Stats().InUse == 0 {
+		if p.db.Stats().InUse == 0 && (!p.busy || p.crowded) {
 			kept := 0
 			if p.keepsOne() {
 				kept = 1
@@ -119,6 +122,7 @@ func (p *pool) trim() {
 			p.db.SetMaxIdleConns(kept)
 			p.db.SetMaxIdleConns(poolSize)
 		}
+		p.busy = false
 		if p.pending = p.db.Stats().OpenConnections > 0; p.pending {
 			p.timer.Reset(trimEvery)
 		}
