@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -105,18 +106,33 @@ func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	return nil
 }
 
-// Lane halves the shards, so that the ranges which two batches lock do not meet.
-func (*dialect) Lane(name string) int { return shardOf(name) / (shards / 2) }
+// Lane is always the same. Every call waits for the disk, and costs the server as much as
+// dozens of steps, so one large batch beats two that overlap.
+func (*dialect) Lane(string) int { return 0 }
 
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	bulk := batch.Bulk()
 	if bulk == "L" {
 		return d.leaveAlone(ctx, conn, batch.Steps[0])
 	}
+	// Under sql_safe_updates MariaDB refuses a DELETE or an UPDATE in bulk.
+	if d.safeUpdates.Load() {
+		bulk = strings.NewReplacer("L", "-", "R", "-").Replace(bulk)
+	}
 	var reply []byte
 	var err error
-	if batch.IsOneCommonStep() {
+	switch {
+	case batch.IsOneCommonStep():
 		err = d.run(ctx, conn, d.callOne(batch), &reply)
+	case strings.Trim(bulk, "J") == "":
+		var token sql.NullInt64
+		if err = d.run(ctx, conn, d.callJoins(batch), &token); err == nil && token.Valid {
+			return answerAll(batch, sqlqueue.Answer{State: sqlqueue.Held, Token: token.Int64}), nil
+		}
+	case strings.Trim(bulk, "L") == "":
+		if err = d.run(ctx, conn, d.callLeaves(batch), new(bool)); errors.Is(err, sql.ErrNoRows) {
+			return answerAll(batch, sqlqueue.Answer{State: sqlqueue.Left}), nil
+		}
 	}
 	if err == nil && reply == nil {
 		err = d.run(ctx, conn, d.call(batch, bulk), &reply)
@@ -125,6 +141,10 @@ func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batc
 		return sqlqueue.Outcome{}, err
 	}
 	return batch.ParseOutcome(reply)
+}
+
+func answerAll(batch sqlqueue.Batch, answer sqlqueue.Answer) sqlqueue.Outcome {
+	return sqlqueue.Outcome{Answers: slices.Repeat([]sqlqueue.Answer{answer}, len(batch.Steps))}
 }
 
 // leaveAlone removes a live claim that has none behind it; see baton_apply_one_v3 in
@@ -152,7 +172,7 @@ func (d *dialect) run(ctx context.Context, conn *sql.Conn, call string, into any
 	}
 	// On MySQL a killed call skips the procedure's handler, and keeps its shards
 	// locked. And under completion_type = CHAIN, a rollback begins a transaction.
-	if err != nil {
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		if _, undoErr := conn.ExecContext(ctx, "ROLLBACK AND NO CHAIN NO RELEASE"); undoErr != nil {
 			sqlqueue.Discard(conn)
 		}

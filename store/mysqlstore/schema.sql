@@ -271,24 +271,12 @@ END //
 CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_bulk_v3(
     clock BIGINT, join_token BIGINT, INOUT bulk VARBINARY(128), names MEDIUMBLOB, ids BLOB, owners BLOB, numbers BLOB)
     MODIFIES SQL DATA SQL SECURITY INVOKER
-take: BEGIN
+BEGIN
     DECLARE total INT DEFAULT LENGTH(bulk);
     DECLARE name_width INT DEFAULT LENGTH(names) DIV total;
     DECLARE id_width INT DEFAULT LENGTH(ids) DIV total;
     DECLARE owner_width INT DEFAULT LENGTH(owners) DIV total;
 
-    -- Leaves can do without the check below if each claim is known to be alone; see baton_apply_one_v3.
-    IF bulk = REPEAT('L', total) THEN
-        SAVEPOINT leaves;
-        DELETE c FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims c FORCE INDEX (PRIMARY)
-            ON c.name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) AND c.place = 1
-        WHERE n < total AND c.id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, n * id_width + 1, id_width))
-            AND c.waker = '' AND c.expires > clock;
-        IF ROW_COUNT() = total THEN
-            LEAVE take;
-        END IF;
-        ROLLBACK TO SAVEPOINT leaves;
-    END IF;
     IF INSTR(bulk, 'J') OR INSTR(bulk, 'L') THEN
         -- The subquery looks at the last claim of the step's queue, if there is one.
         SELECT GROUP_CONCAT(IF(SUBSTRING(bulk, n + 1, 1) IN ('J', 'L') AND SUBSTRING(bulk, n + 1, 1) <> COALESCE((
@@ -328,14 +316,14 @@ take: BEGIN
 END //
 
 -- Takes a batch of steps for a client, in one call and one transaction, so that
--- a client which freezes holds up nobody. The shards of the steps' names lie
--- from low to high. Bulk has a letter for each step; see baton_bulk_v3. The
--- outcome is JSON, with answers only for the steps that were not taken in bulk.
+-- a client which freezes holds up nobody. Shards has a bit for the shard of each
+-- step's name, and bulk has a letter for each step; see baton_bulk_v3. The outcome
+-- is JSON, with answers only for the steps that were not taken in bulk.
 --
 -- No step is taken unless epoch is 0, or is the start of the present epoch and
 -- that epoch's record names this server.
-CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_apply_v3(
-    client VARBINARY(64), epoch BIGINT, guard_ends BIGINT, low INT, high INT, wait_ttl BIGINT, bulk VARBINARY(256),
+CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_apply_many_v3(
+    client VARBINARY(64), epoch BIGINT, guard_ends BIGINT, shards INT, wait_ttl BIGINT, bulk VARBINARY(256),
     ops VARBINARY(256), names MEDIUMBLOB, ids BLOB, owners MEDIUMBLOB, numbers BLOB)
     MODIFIES SQL DATA SQL SECURITY INVOKER
 apply: BEGIN
@@ -343,7 +331,6 @@ apply: BEGIN
     DECLARE name_width INT DEFAULT LENGTH(names) DIV total;
     DECLARE id_width INT DEFAULT LENGTH(ids) DIV total;
     DECLARE clock, old_token, join_token, last_token BIGINT;
-    DECLARE shards INT DEFAULT high - low + 1;
     DECLARE known, locked, n INT;
     DECLARE in_epoch BOOLEAN;
     DECLARE s_name VARBINARY(512);
@@ -365,22 +352,18 @@ apply: BEGIN
     -- A stricter level would lock gaps, and so other names.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
-    IF shards = 1 THEN
-        SELECT COUNT(*), MAX(token) INTO locked, old_token FROM baton_shards WHERE shard = low FOR UPDATE;
-    ELSE
-        -- To find the end of a range, MariaDB would wait for the lock of the row after
-        -- it, and so for batches of other names. LIMIT stops before that row.
-        SELECT SUM(shard <= high), MAX(token) INTO locked, old_token
-        FROM (SELECT shard, token FROM baton_shards WHERE shard >= low ORDER BY shard LIMIT shards FOR UPDATE) AS own_shards;
-    END IF;
+    -- The subquery locks just these shards, and in the same order in every session.
+    SELECT MAX(token), COUNT(token) INTO old_token, locked FROM (
+        SELECT (SELECT token FROM baton_shards WHERE shard = p.n FOR UPDATE) AS token
+        FROM baton_positions p FORCE INDEX (PRIMARY) WHERE p.n < 16 AND shards >> p.n & 1 ORDER BY p.n LIMIT 16) AS own_shards;
     -- Each statement reads the clock anew, so this is after the wait for the locks.
     SELECT MAX(version), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)),
            epoch = 0 OR EXISTS (SELECT 1 FROM baton_epoch WHERE one = 1 AND started = epoch
                AND server = /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@server_id, @@hostname, @@port) */)
     INTO known, clock, in_epoch FROM baton_meta;
-    IF NOT known <=> 1 OR NOT locked <=> shards OR NOT in_epoch <=> TRUE THEN
+    IF NOT known <=> 1 OR locked <> BIT_COUNT(shards) OR NOT in_epoch <=> TRUE THEN
         ROLLBACK AND NO CHAIN NO RELEASE;
-        SELECT CONCAT('{"version":', IF(known > 1 OR (known = 1 AND locked = shards), known, 0), ',"stale":true}') AS outcome;
+        SELECT CONCAT('{"version":', IF(known > 1 OR (known = 1 AND locked = BIT_COUNT(shards)), known, 0), ',"stale":true}') AS outcome;
         LEAVE apply;
     END IF;
 
@@ -403,14 +386,14 @@ apply: BEGIN
     END WHILE;
 
     IF last_token > old_token THEN
-        UPDATE baton_shards SET token = last_token WHERE shard >= low ORDER BY shard LIMIT shards;
+        UPDATE baton_shards SET token = last_token WHERE shards >> shard & 1 LIMIT 16; -- LIMIT is for sql_safe_updates
     END IF;
     COMMIT AND NO CHAIN NO RELEASE;
     SELECT CONCAT('{"version":1,"bulk":"', bulk, '","token":', join_token,
                   ',"answers":[', SUBSTRING(answers, 2), '],"grants":[', SUBSTRING(grants, 2), ']}') AS outcome;
 END //
 
--- Does what baton_apply_v3 would, in far fewer statements, for a batch of one step: a
+-- Does what baton_apply_many_v3 would, in far fewer statements, for a batch of one step: a
 -- join or try of a free name, the join of an exclusive claim that must wait, or a leave
 -- after which the queue is empty or starts with an exclusive waiter. In any doubt its
 -- outcome is NULL, and it has changed nothing.
@@ -486,6 +469,70 @@ BEGIN
         COMMIT AND NO CHAIN NO RELEASE;
     END IF;
     SELECT outcome;
+END //
+
+-- Takes a batch of joins and tries that have the same terms, if all their names are free.
+-- The names differ, so they share one token, which it returns. Otherwise it returns NULL,
+-- and has changed nothing.
+CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_join_many_v3(
+    total INT, name_width INT, id_width INT, names MEDIUMBLOB, ids BLOB, epoch BIGINT, shards INT,
+    s_owner VARBINARY(256), s_shared BOOLEAN, s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)
+    MODIFIES SQL DATA SQL SECURITY INVOKER
+BEGIN
+    DECLARE clock BIGINT DEFAULT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6));
+    DECLARE free BOOLEAN DEFAULT FALSE;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+        ROLLBACK;
+        RESIGNAL;
+    END;
+
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    START TRANSACTION;
+    -- This both locks the names and draws the token, which is the clock. LIMIT is for sql_safe_updates.
+    UPDATE baton_shards SET token = clock WHERE shards >> shard & 1 AND token < clock LIMIT 16;
+    IF ROW_COUNT() = BIT_COUNT(shards) THEN
+        SELECT COUNT(*) INTO free FROM baton_epoch
+        WHERE one = 1 AND (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF')
+            AND (epoch = 0 OR started = epoch AND server = /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@server_id, @@hostname, @@port) */)
+            AND NOT EXISTS (SELECT 1 FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims FORCE INDEX (PRIMARY)
+                ON name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) WHERE n < total);
+    END IF;
+    IF free THEN
+        INSERT INTO baton_claims (name, id, place, owner, shared, weight, permits, tick, token, held, since, expires, waker)
+        SELECT TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)),
+               TRIM(TRAILING x'00' FROM SUBSTRING(ids, n * id_width + 1, id_width)),
+               1, s_owner, s_shared, s_weight, s_permits, s_tick, clock, TRUE, clock, clock + s_ttl, ''
+        FROM baton_positions WHERE n < total;
+        COMMIT AND NO CHAIN NO RELEASE;
+    ELSE
+        ROLLBACK AND NO CHAIN NO RELEASE;
+    END IF;
+    SELECT IF(free, clock, NULL) AS token;
+END //
+
+-- Takes a batch of leaves, if every claim still has its empty waker; see baton_apply_one_v3.
+-- Like the DELETE of one such claim, it locks no shard. It returns a row only if it has
+-- changed nothing, since a row is one more packet for the client to wait for.
+CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_leave_many_v3(total INT, name_width INT, id_width INT, names MEDIUMBLOB, ids BLOB)
+    MODIFIES SQL DATA SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+        ROLLBACK;
+        RESIGNAL;
+    END;
+
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    START TRANSACTION;
+    DELETE c FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims c FORCE INDEX (PRIMARY)
+        ON c.name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) AND c.place = 1
+    WHERE n < total AND c.id = TRIM(TRAILING x'00' FROM SUBSTRING(ids, n * id_width + 1, id_width)) AND c.waker = ''
+        AND c.expires > TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF');
+    IF ROW_COUNT() = total THEN
+        COMMIT AND NO CHAIN NO RELEASE;
+    ELSE
+        ROLLBACK AND NO CHAIN NO RELEASE;
+        SELECT FALSE AS taken;
+    END IF;
 END //
 
 -- One row, about the stretch of time in which the database has forgotten nothing.

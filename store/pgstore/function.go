@@ -50,6 +50,11 @@ func (d *dialect) call(ctx context.Context, conn *sql.Conn, function string, arg
 	return result.String, cmp.Or(err, ctx.Err()) // see Query
 }
 
+// functionResult is the answer to a function call, as a row with one column.
+type functionResult []byte
+
+func (r functionResult) Scan(into ...any) error { return into[0].(sql.Scanner).Scan(string(r)) }
+
 func callText(function string, args [][]byte) string {
 	literals := make([]string, len(args))
 	for i, arg := range args {

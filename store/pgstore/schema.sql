@@ -412,7 +412,8 @@ END $$;
 -- The functions below do what baton_apply_v3 would for the commonest steps, with far
 -- less work. In any doubt they leave a step alone, and the client then calls that
 -- procedure. Names are in hexadecimal. To remove the last claim of a queue grants
--- nothing, so it is right in any epoch.
+-- nothing, so it is right in any epoch, and reads no version. An upgrade to a version
+-- that must refuse it drops these functions, and a client that misses one reads the version.
 
 -- Takes a join or try of a free name, and returns its token. If may_wait is set, it also
 -- takes a join that must wait, and returns the outcome. Otherwise it returns NULL.
@@ -427,7 +428,7 @@ DECLARE
     own_token bigint;
     queue     record;
 BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('transaction_read_only') = 'on' THEN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
         RETURN NULL;
     ELSIF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
@@ -466,14 +467,14 @@ DECLARE
     clock  bigint;
     heir   record;
 BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' OR current_setting('transaction_read_only') = 'on' THEN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
         RETURN NULL;
     END IF;
     unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
     clock := date_part('epoch', clock_timestamp()) * 1000000;
 
     -- With at most a minute left, the release need not wait for the disk; see baton_step_v3.
-    DELETE FROM baton_claims WHERE NOT EXISTS (SELECT FROM baton_meta WHERE version > 1) AND ctid = (
+    DELETE FROM baton_claims WHERE ctid = (
         SELECT CASE WHEN id = s_id AND expires - clock BETWEEN 1 AND 60000000 THEN ctid END
         FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1);
     IF FOUND THEN
@@ -534,7 +535,7 @@ BEGIN
 
     IF cardinality(leave_ids) > 0 THEN
         WITH removed AS (
-            DELETE FROM baton_claims WHERE NOT EXISTS (SELECT FROM baton_meta WHERE version > 1) AND ctid = ANY (ARRAY(
+            DELETE FROM baton_claims WHERE ctid = ANY (ARRAY(
                 SELECT (SELECT CASE WHEN id = leave_ids[n] AND expires > clock THEN ctid END
                         FROM baton_claims WHERE name = decode(leave_names[n], 'hex') ORDER BY place DESC LIMIT 1)
                 FROM generate_series(1, cardinality(leave_ids)) AS n WHERE leave_names[n] <> ALL (in_use)))

@@ -11,7 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/baton/baton/internal/core/sqlsettings"
@@ -179,9 +178,6 @@ type reply struct {
 	ended  bool
 }
 
-// textField describes the result of a function call.
-var textField = []pgconn.FieldDescription{{DataTypeOID: pgtype.TextOID}}
-
 func (r *reply) take(message pgproto3.BackendMessage) {
 	switch m := message.(type) {
 	case *pgproto3.RowDescription:
@@ -194,8 +190,7 @@ func (r *reply) take(message pgproto3.BackendMessage) {
 			r.err = r.each(r)
 		}
 	case *pgproto3.FunctionCallResponse:
-		r.fields, r.values = textField, [][]byte{m.Result}
-		r.err = cmp.Or(r.err, r.each(r))
+		r.err = cmp.Or(r.err, r.each(functionResult(m.Result)))
 	case *pgproto3.NoticeResponse:
 		// The text may be translated, and the code is that of any warning.
 		if m.Routine == "SyncRepWaitForLSN" {

@@ -25,7 +25,7 @@ func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 		state = sqlqueue.Left
 	} else {
 		mayWait := strconv.AppendBool(nil, s.Op == sqlqueue.Join && !s.Shared)
-		reply, err = d.call(ctx, conn, "join_one_v3", withTerms(s, client, epoch, decimal(seam.MaxWaitTTL.Microseconds()), mayWait, name, id)...)
+		reply, err = d.call(ctx, conn, "join_one_v3", withTerms(s.Terms, client, epoch, decimal(seam.MaxWaitTTL.Microseconds()), mayWait, name, id)...)
 	}
 	if err != nil || reply == "" {
 		return sqlqueue.Outcome{}, false, err
@@ -39,17 +39,17 @@ func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 }
 
 // shortcut offers baton_shortcut_v3 the steps whose letters in bulk are J or L. It
-// declines the others, and the joins whose terms differ from those of the first.
+// declines the others.
 func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch, bulk string) (sqlqueue.Outcome, error) {
-	var terms sqlqueue.Step
+	var terms sqlqueue.Terms
 	if first := strings.IndexByte(bulk, 'J'); first >= 0 {
-		terms = termsOf(batch.Steps[first])
+		terms = batch.Steps[first].Terms
 	}
 	leaves, joins := newClaimList(strings.Count(bulk, "L"), batch.Steps[0]), newClaimList(strings.Count(bulk, "J"), batch.Steps[0])
 	for i, s := range batch.Steps {
 		if bulk[i] == 'L' {
 			leaves.add(s)
-		} else if bulk[i] == 'J' && termsOf(s) == terms {
+		} else if bulk[i] == 'J' {
 			joins.add(s)
 		}
 	}
@@ -74,12 +74,8 @@ func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 	return sqlqueue.Outcome{Answers: answers}, err
 }
 
-func termsOf(s sqlqueue.Step) sqlqueue.Step {
-	return sqlqueue.Step{Owner: s.Owner, Shared: s.Shared, Weight: s.Weight, Limit: s.Limit, Tick: s.Tick, TTL: s.TTL}
-}
-
 // withTerms appends a step's owner, mode, tick and TTL to the arguments.
-func withTerms(s sqlqueue.Step, args ...[]byte) [][]byte {
+func withTerms(s sqlqueue.Terms, args ...[]byte) [][]byte {
 	return append(args, hex.AppendEncode([]byte(`\x`), []byte(s.Owner)), strconv.AppendBool(nil, s.Shared),
 		decimal(s.Weight), decimal(s.Limit), decimal(s.Tick), decimal(s.TTL))
 }

@@ -2,6 +2,7 @@ package sqlqueue
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 
 	"github.com/baton/baton/internal/core/seam"
@@ -52,16 +53,11 @@ func (t Text) MarshalText() ([]byte, error) {
 
 // Step is a step as a database takes it. Most routines read its JSON form.
 type Step struct {
-	Op     Op     `json:"op"`
-	Name   Text   `json:"name"`
-	ID     string `json:"id"`
-	Owner  Text   `json:"owner,omitempty"`
-	Shared bool   `json:"shared,omitempty"`
-	Weight int    `json:"weight,omitempty"`
-	Limit  int    `json:"permits,omitempty"`
-	Tick   int64  `json:"tick,omitempty"`
-	TTL    int64  `json:"ttl,omitempty"`   // microseconds
-	Token  int64  `json:"token,omitempty"` // of a Back, or of a Renew whose claim is known to hold
+	Op   Op     `json:"op"`
+	Name Text   `json:"name"`
+	ID   string `json:"id"`
+	Terms
+	Token int64 `json:"token,omitempty"` // of a Back, or of a Renew whose claim is known to hold
 
 	// Volatile is set if the step matters only while the machine of its client
 	// is up: it draws no token, and its claim is short and is not detached.
@@ -69,6 +65,16 @@ type Step struct {
 
 	alone bool       // the name probably has no other claim
 	from  *seam.Step // nil unless the engine sent it
+}
+
+// Terms say what kind of claim a step makes.
+type Terms struct {
+	Owner  Text  `json:"owner,omitempty"`
+	Shared bool  `json:"shared,omitempty"`
+	Weight int   `json:"weight,omitempty"`
+	Limit  int   `json:"permits,omitempty"`
+	Tick   int64 `json:"tick,omitempty"`
+	TTL    int64 `json:"ttl,omitempty"` // microseconds
 }
 
 func newStep(op Op, c *seam.Claim) Step {
@@ -98,7 +104,8 @@ func (b Batch) IsOneCommonStep() bool {
 // Bulk returns a letter for each step. The letters tell a routine which steps
 // it can try to take together, with one statement for each letter:
 //
-//	J  a join or try that is the only step on a name that may well be free
+//	J  a join or try that is the only step on a name that may well be free,
+//	   if it has the terms of the first such step
 //	L  a leave that is the only step on a name that nobody is known to wait for
 //	R  a holder's renewal, if all steps on its name are such
 //	-  any other step
@@ -117,13 +124,16 @@ func (b Batch) Bulk() string {
 		}
 		counts[step.Name] = c
 	}
+	var firstJoin *Step
 	for i, step := range b.Steps {
 		switch c := counts[step.Name]; {
 		case c.renewals == c.steps:
 			letters[i] = 'R'
 		case !step.alone || c.steps > 1:
 		case step.Op == Join, step.Op == Try:
-			letters[i] = 'J'
+			if firstJoin = cmp.Or(firstJoin, &b.Steps[i]); step.Terms == firstJoin.Terms {
+				letters[i] = 'J'
+			}
 		case step.Op == Leave:
 			letters[i] = 'L'
 		}

@@ -76,7 +76,7 @@ func (d *driver) guardSteps(e epoch, left time.Duration, steps []Step) (sent []S
 				sent[i].Token = back.Token
 			}
 			if back.Tick > 0 {
-				sent = append(sent, Step{Op: Mark, Name: s.Name, ID: s.ID, Tick: back.Tick})
+				sent = append(sent, Step{Op: Mark, Name: s.Name, ID: s.ID, Terms: Terms{Tick: back.Tick}})
 			}
 		case (s.Op == Join || s.Op == Try) && d.settings.Guard == seam.GuardTTL:
 			withheld[i] = max(left, e.guardLeft(s.from.Claim.TTL))

@@ -43,8 +43,8 @@ func expect(model *[]*seam.Claim, op seam.Op, claim *seam.Claim) seam.State {
 	return seam.Waiting
 }
 
-// together submits a step for each claim at once, and returns the results.
-func together(t *testing.T, driver seam.Driver, op seam.Op, claims []*seam.Claim) []seam.Result {
+// Together submits a step for each claim at once, and returns the results.
+func Together(t *testing.T, driver seam.Driver, op seam.Op, claims []*seam.Claim) []seam.Result {
 	var wg sync.WaitGroup
 	results := make([]seam.Result, len(claims))
 	for i, claim := range claims {
@@ -66,7 +66,7 @@ func renewalsInBulkReviveNothing(t *testing.T, s Site) {
 	for i := range 200 {
 		claims = append(claims, Claim(fmt.Sprint("job/", i), fmt.Sprint("C", i)))
 	}
-	want := together(t, driver, seam.Join, claims)
+	want := Together(t, driver, seam.Join, claims)
 	for _, damage := range []func(){
 		func() {},
 		func() {
@@ -78,7 +78,7 @@ func renewalsInBulkReviveNothing(t *testing.T, s Site) {
 		soon := time.Now().Add(10 * time.Minute).UnixMicro()
 		Exec(t, db, fmt.Sprint("UPDATE baton_claims SET expires = ", soon))
 		damage()
-		for i, got := range together(t, driver, seam.Renew, claims) {
+		for i, got := range Together(t, driver, seam.Renew, claims) {
 			if got != want[i] {
 				t.Errorf("claim %d: got %+v, want %+v", i, got, want[i])
 			}
@@ -116,6 +116,46 @@ func BatchesAnswerEachStep(t *testing.T, s Site) {
 	}
 }
 
+// Joins that travel together take a shortcut. It must see a queue whose first claims have
+// left, draw tokens that rise though the clock is behind, and store each claim's own terms.
+func joinsInBulkKeepEveryRule(t *testing.T, s Site) {
+	driver, rival, db := Driver(t, s.Store(t, nil)), Driver(t, s.Store(t, nil)), s.Open(t, nil)
+	first, heir := Claim("job/50", "FIRST"), Claim("job/50", "HEIR")
+	var last int64
+	for round, prepare := range []func(claims []*seam.Claim){
+		func([]*seam.Claim) {},
+		func(claims []*seam.Claim) { claims[50].Owner, claims[60].Tick = "other", 7 },
+		func([]*seam.Claim) {
+			Together(t, rival, seam.Join, []*seam.Claim{first})
+			Together(t, rival, seam.Join, []*seam.Claim{heir})
+			Together(t, rival, seam.Leave, []*seam.Claim{first})
+		},
+		func([]*seam.Claim) {
+			Together(t, rival, seam.Leave, []*seam.Claim{heir})
+			last = farFuture
+			Exec(t, db, fmt.Sprintf(s.SetToken, last))
+		},
+		func([]*seam.Claim) {},
+	} {
+		var claims []*seam.Claim
+		for i := range 100 {
+			claims = append(claims, Claim(fmt.Sprint("job/", i), fmt.Sprint("C", round, "-", i)))
+		}
+		prepare(claims)
+		before := last
+		for i, got := range Together(t, driver, seam.Join, claims) {
+			if waits := round == 2 && i == 50; waits && got.State != seam.Waiting || !waits && (got.State != seam.Held || got.Token <= before) {
+				t.Errorf("round %d: claim %d got %+v after the token %d", round, i, got, before)
+			}
+			last = max(last, got.Token)
+		}
+		if own, err := column(db, "SELECT id FROM baton_claims WHERE length(owner) > 0 OR tick > 0 ORDER BY id"); round == 1 && !slices.Equal(own, []string{"C1-50", "C1-60"}) {
+			t.Errorf("the claims with terms of their own are %v, %v", own, err)
+		}
+		Together(t, driver, seam.Leave, claims)
+	}
+}
+
 // Releases that travel together take a shortcut, which must still tell each its own fate.
 func releasesInBulkAnswerEachClaim(t *testing.T, s Site) {
 	driver, rival, db := Driver(t, s.Store(t, nil)), Driver(t, s.Store(t, nil)), s.Open(t, nil)
@@ -124,13 +164,13 @@ func releasesInBulkAnswerEachClaim(t *testing.T, s Site) {
 		for i := range 100 {
 			claims = append(claims, Claim(fmt.Sprint(round, "/", i), fmt.Sprint("C", i)))
 		}
-		together(t, driver, seam.Join, claims)
+		Together(t, driver, seam.Join, claims)
 		if damage == "" {
-			together(t, rival, seam.Join, []*seam.Claim{Claim(claims[50].Name, "WAITER")})
+			Together(t, rival, seam.Join, []*seam.Claim{Claim(claims[50].Name, "WAITER")})
 		} else {
 			Exec(t, db, damage)
 		}
-		for i, got := range together(t, driver, seam.Leave, claims) {
+		for i, got := range Together(t, driver, seam.Leave, claims) {
 			if gone := i == 50 && damage != ""; got.State != map[bool]seam.State{false: seam.Left, true: seam.Gone}[gone] {
 				t.Errorf("round %d: claim %d got %+v", round, i, got)
 			}
@@ -147,22 +187,22 @@ func releaseMissesNoWaiter(t *testing.T, s Site) {
 	first, second, db := Driver(t, s.Store(t, nil)), Driver(t, s.Store(t, nil)), s.Open(t, nil)
 	for round := range 60 {
 		holder, waiter := []*seam.Claim{Claim("job", fmt.Sprint("H", round))}, []*seam.Claim{Claim("job", fmt.Sprint("W", round))}
-		together(t, first, seam.Join, holder)
+		Together(t, first, seam.Join, holder)
 		if round%2 == 0 {
-			together(t, first, seam.Renew, holder)
+			Together(t, first, seam.Renew, holder)
 		}
 		var joined sync.WaitGroup
-		joined.Go(func() { together(t, second, seam.Join, waiter) })
+		joined.Go(func() { Together(t, second, seam.Join, waiter) })
 		if round%3 == 0 {
 			joined.Wait()
 		}
-		if got := together(t, first, seam.Leave, holder); got[0].State != seam.Left {
+		if got := Together(t, first, seam.Leave, holder); got[0].State != seam.Left {
 			t.Errorf("round %d: the release got %+v", round, got[0])
 		}
 		joined.Wait()
 		if Number(t, db, fmt.Sprintf("SELECT count(*) FROM baton_claims WHERE id = 'W%d' AND held", round)) != 1 {
 			t.Fatalf("round %d: the name is free, and its waiter was not granted", round)
 		}
-		together(t, second, seam.Leave, waiter)
+		Together(t, second, seam.Leave, waiter)
 	}
 }

@@ -45,7 +45,7 @@ func frozenClientBlocksNoNamePastItsTTL(t *testing.T, s Site) {
 		case <-renewed:
 			<-thaw
 		default:
-			if bytes.Contains(request, []byte("apply_v3")) {
+			if bytes.Contains(request, []byte("apply_v3")) || bytes.Contains(request, []byte("apply_many_v3")) {
 				freeze()
 			}
 		}
@@ -129,7 +129,7 @@ func waitersShareOnePoll(t *testing.T, s Site) {
 		Must(t, err)
 		ahead = append(ahead, Claim(status.Name, status.Claims[0].ID))
 	}
-	together(t, Driver(t, s.Store(t, nil)), seam.Leave, ahead)
+	Together(t, Driver(t, s.Store(t, nil)), seam.Leave, ahead)
 	for range waiters {
 		Must(t, <-errs)
 	}

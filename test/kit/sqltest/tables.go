@@ -36,6 +36,7 @@ func Run(t *testing.T, newSite func(*testing.T) Site) {
 		"RowWithoutATokenIsNoGrant":           rowWithoutATokenIsNoGrant,
 		"MalformedRowHidesNoOtherName":        malformedRowHidesNoOtherName,
 		"RenewalsInBulkReviveNothing":         renewalsInBulkReviveNothing,
+		"JoinsInBulkKeepEveryRule":            joinsInBulkKeepEveryRule,
 		"ReleaseMissesNoWaiter":               releaseMissesNoWaiter,
 		"ReleasesInBulkAnswerEachClaim":       releasesInBulkAnswerEachClaim,
 		"TokensRiseAfterARestore":             tokensRiseAfterARestore,
@@ -241,9 +242,9 @@ func manyReadersAreWokenByOneRelease(t *testing.T, s Site) {
 		readers[i].Shared = true
 	}
 	writer := []*seam.Claim{Claim("job", "WRITER")}
-	together(t, driver, seam.Join, writer)
-	together(t, driver, seam.Join, readers)
-	together(t, driver, seam.Leave, writer)
+	Together(t, driver, seam.Join, writer)
+	Together(t, driver, seam.Join, readers)
+	Together(t, driver, seam.Leave, writer)
 	await.True(t, "every reader is woken", func() bool { return woken.Load() == int64(len(readers)) })
 }
 

@@ -68,4 +68,17 @@ func stepWaitsOnlyForItsOwnShard(t *testing.T, db testserver.Database) {
 	if r, err := sqltest.Step(t, driver, seam.Join, sqltest.Claim(name, "WAITER")); err != nil || r.State != seam.Waiting {
 		t.Errorf("a join got %+v, %v", r, err)
 	}
+	var neighbours []*seam.Claim
+	for i := 0; len(neighbours) < 20; i++ {
+		if other := fmt.Sprint("job/", i); crc32.ChecksumIEEE([]byte(other))%16 == crc32.ChecksumIEEE([]byte(name))%16 {
+			neighbours = append(neighbours, sqltest.Claim(other, fmt.Sprint("C", i)))
+		}
+	}
+	for _, op := range []seam.Op{seam.Join, seam.Renew, seam.Leave} {
+		for _, r := range sqltest.Together(t, driver, op, neighbours) {
+			if r.State != seam.Held && r.State != seam.Left {
+				t.Errorf("op %d in a batch got %+v", op, r)
+			}
+		}
+	}
 }
