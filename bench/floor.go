@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/baton/baton/internal/storeurl"
 	"github.com/baton/baton/internal/workload"
@@ -38,7 +39,8 @@ type floorQueue struct {
 	places, stays atomic.Int64 // how many claims it has had, and has
 }
 
-func floorPeer(open floorStore) contender {
+// floorPeer returns a floor whose clients spread their names over so many lanes of batches.
+func floorPeer(laneCount int, open floorStore) contender {
 	var queues sync.Map
 	var ids atomic.Int64 // ids in order cost an index the least
 	return contender{floorName, func(s *scope, dial storeurl.Dialer) workload.Client {
@@ -46,7 +48,7 @@ func floorPeer(open floorStore) contender {
 			found, _ := queues.Load(name)
 			<-found.(*floorQueue).turn
 		})
-		var lanes [2]struct{ add, remove func(*floorClaim) error }
+		lanes := make([]struct{ add, remove func(*floorClaim) error }, laneCount)
 		for i := range lanes {
 			lanes[i].add, lanes[i].remove = inBatches(s, add), inBatches(s, remove)
 		}
@@ -80,17 +82,30 @@ func floorPeer(open floorStore) contender {
 }
 
 // inBatches returns a function that writes a claim, together with those of the other
-// callers that have come since the last request.
+// callers that have come since the last request. Like Baton, it waits a moment for as many
+// as a large batch has had.
 func inBatches(s *scope, write floorWriter) func(*floorClaim) error {
 	waiting := make(chan *floorClaim, poolSize)
 	s.Cleanup(func() { close(waiting) })
 	go func() {
+		usual := 0
 		for first := range waiting {
-			runtime.Gosched()
 			claims := []*floorClaim{first}
+			if usual >= 8 {
+				for timeout := time.After(time.Millisecond); len(claims) < usual; {
+					select {
+					case claim := <-waiting:
+						claims = append(claims, claim)
+					case <-timeout:
+						usual = 0
+					}
+				}
+			}
+			runtime.Gosched()
 			for len(waiting) > 0 {
 				claims = append(claims, <-waiting)
 			}
+			usual = max(usual, len(claims))
 			err := write(claims)
 			for _, claim := range claims {
 				claim.done <- err

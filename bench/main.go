@@ -85,7 +85,7 @@ func parse(args []string, stderr io.Writer) (*config, error) {
 	}
 	listFlag(flags, "stores", &c.stores)
 	listFlag(flags, "shapes", &c.measures)
-	flags.IntVar(&c.rounds, "rounds", 5, "rounds of each shape for each contender")
+	flags.IntVar(&c.rounds, "rounds", 5, "rounds of each shape for each contender; where nobody waits, each is split into five")
 	flags.DurationVar(&c.duration, "duration", time.Second, "the length of a round")
 	flags.StringVar(&c.profiles, "profile", "", "write CPU profiles of Baton, from rounds of their own, to this `folder`")
 	flags.BoolVar(&c.save, "save", false, "merge the figures into "+resultsFile+", and rewrite the manual's table")

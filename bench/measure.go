@@ -125,10 +125,14 @@ func (t *trial) compare(contenders []contender, shape workload.Shape, warmUp tim
 	if shape == workload.Solo {
 		t.pin()
 	}
-	for round := range t.rounds {
+	rounds, duration := t.rounds, t.duration
+	if !shape.OneName && !t.quick { // shorter turns meet more alike conditions, but would cut a hot name's waits short
+		rounds, duration = 5*rounds, duration/5
+	}
+	for round := range rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
-			t.record.add(contenders[i].name, figuresOf(t.round(contenders[i], loads[i], t.duration)))
+			t.record.add(contenders[i].name, figuresOf(t.round(contenders[i], loads[i], duration)))
 		}
 	}
 	for _, row := range t.record.Rows {

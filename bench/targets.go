@@ -84,12 +84,17 @@ func crowdVerdict(few, crowd row) string {
 	return "MISSED: " + strings.Join(missed, ", ")
 }
 
-// advantage is above 1 where Baton is better than a peer, whatever the metric.
+// advantage is above 1 where Baton is better than a peer, whatever the metric. It is the
+// median of the ratios within each round, since the machine's speed drifts between rounds.
 func advantage(m metric, ours, peer row) float64 {
-	if m == rate {
-		return ours.median(m) / peer.median(m)
+	if m != rate {
+		ours, peer = peer, ours
 	}
-	return peer.median(m) / ours.median(m)
+	ratios := slices.Clone(ours.Rounds[m])
+	for i := range ratios {
+		ratios[i] /= peer.Rounds[m][i]
+	}
+	return median(ratios)
 }
 
 // comparison is a target, and how Baton did against the best of its peers.
