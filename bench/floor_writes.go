@@ -91,22 +91,36 @@ func mysqlFloor(s *scope, database testserver.Database) contender {
 	})
 }
 
+// A holder on Redis is a key with an expiry. A waiter is three members of a sorted set, as in
+// Baton's stored format: its record, its place and its expiry. The keys are the claims' ids.
 var (
-	redisFloorAdd = redis.NewScript(`if ARGV[1] == '1' then return redis.call('RPUSH', 'floor-waiters', unpack(KEYS)) end
-		local time = redis.call('TIME')
+	redisFloorAdd = redis.NewScript(`local time = redis.call('TIME')
 		local token = time[1] .. time[2]
 		redis.call('SET', 'floor-token', token)
 		for _, id in ipairs(KEYS) do redis.call('SET', id, token, 'PX', 15000) end
 		return token`)
 	redisFloorRemove = redis.NewScript(`for _, id in ipairs(KEYS) do redis.call('GET', id) end
-		if ARGV[1] == '1' then
-			local time = redis.call('TIME')
-			local token = time[1] .. time[2]
-			redis.call('SET', 'floor-token', token)
-			redis.call('SET', redis.call('LPOP', 'floor-waiters') or KEYS[1], token, 'PX', 15000)
-			redis.call('PUBLISH', ARGV[2], ARGV[3])
-		end
 		return redis.call('DEL', unpack(KEYS))`)
+	redisFloorWait = redis.NewScript(`local time = redis.call('TIME')
+		local now = time[1] * 1000 + time[2] / 1000
+		local place, expiry = string.format('%015d', now), string.format('%015d', now + 15000)
+		for _, id in ipairs(KEYS) do
+			redis.call('ZADD', 'floor-queue', '0', 'c' .. id .. ' ' .. expiry .. ' ' .. place .. ' ' .. ARGV[1],
+				'0', 'e' .. expiry .. ' ' .. id, '0', 'w' .. place .. ' ' .. id)
+		end
+		return redis.call('PEXPIRE', 'floor-queue', '15000')`)
+	redisFloorHandOn = redis.NewScript(`local time = redis.call('TIME')
+		local token = time[1] .. time[2]
+		redis.call('GET', 'floor-lock')
+		local first = redis.call('ZRANGEBYLEX', 'floor-queue', '[w', '(x', 'LIMIT', '0', '1')[1]
+		if first then
+			local id = first:sub(18)
+			local record = redis.call('ZRANGEBYLEX', 'floor-queue', '[c' .. id, '(d', 'LIMIT', '0', '1')[1]
+			redis.call('ZREM', 'floor-queue', record, first, 'e' .. record:sub(29, 44) .. id)
+			redis.call('SET', 'floor-lock', id .. ' ' .. token, 'PX', '15000')
+		end
+		redis.call('SET', 'floor-token', token)
+		return redis.call('PUBLISH', ARGV[1], ARGV[2])`)
 )
 
 // redisFloor wakes its waiters through the server, as a lock between processes must.
@@ -129,11 +143,14 @@ func redisFloor(addr string) contender {
 		}()
 		return func(claims []*floorClaim) error {
 				_, ids, _, _ := columns(claims)
-				return redisFloorAdd.Run(context.Background(), client, ids, claims[0].waits).Err()
+				if claims[0].waits {
+					return redisFloorWait.Run(context.Background(), client, ids, channel+" host:12345").Err()
+				}
+				return redisFloorAdd.Run(context.Background(), client, ids).Err()
 			}, func(claims []*floorClaim) error {
 				_, ids, _, handsOn := columns(claims)
 				if handsOn {
-					return redisFloorRemove.Run(context.Background(), client, ids, true, channel, claims[0].name).Err()
+					return redisFloorHandOn.Run(context.Background(), client, nil, channel, claims[0].name).Err()
 				}
 				return redisFloorRemove.Run(context.Background(), client, ids).Err()
 			}
