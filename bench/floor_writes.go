@@ -93,6 +93,10 @@ func mysqlFloor(s *scope, database testserver.Database) contender {
 
 // A holder on Redis is a key with an expiry. A waiter is three members of a sorted set, as in
 // Baton's stored format: its record, its place and its expiry. The keys are the claims' ids.
+//
+// For a busy name the floor also makes the reads that no hand-over can do without, though it
+// ignores what they say. A join reads the holder and the last place. A release reads the holder,
+// the last token and the epoch, and every 20 ms asks whether the server has restarted.
 var (
 	redisFloorAdd = redis.NewScript(`local time = redis.call('TIME')
 		local token = time[1] .. time[2]
@@ -103,6 +107,8 @@ var (
 		return redis.call('DEL', unpack(KEYS))`)
 	redisFloorWait = redis.NewScript(`local time = redis.call('TIME')
 		local now = time[1] * 1000 + time[2] / 1000
+		redis.call('GET', 'floor-lock')
+		redis.call('ZREVRANGEBYLEX', 'floor-queue', '(x', '[w', 'LIMIT', '0', '1')
 		local place, expiry = string.format('%015d', now), string.format('%015d', now + 15000)
 		for _, id in ipairs(KEYS) do
 			redis.call('ZADD', 'floor-queue', '0', 'c' .. id .. ' ' .. expiry .. ' ' .. place .. ' ' .. ARGV[1],
@@ -111,7 +117,11 @@ var (
 		return redis.call('PEXPIRE', 'floor-queue', '15000')`)
 	redisFloorHandOn = redis.NewScript(`local time = redis.call('TIME')
 		local token = time[1] .. time[2]
-		redis.call('GET', 'floor-lock')
+		redis.call('MGET', 'floor-lock', 'floor-token')
+		if not redis.call('GET', 'floor-epoch') then
+			redis.call('INFO', 'replication')
+			redis.call('SET', 'floor-epoch', token, 'PX', '20')
+		end
 		local first = redis.call('ZRANGEBYLEX', 'floor-queue', '[w', '(x', 'LIMIT', '0', '1')[1]
 		if first then
 			local id = first:sub(18)
