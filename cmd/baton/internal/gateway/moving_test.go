@@ -309,18 +309,22 @@ func TestSeveralNamesLeaveAColdOneFreeWhileTheyWaitForAHotOne(t *testing.T) {
 	}
 }
 
-func TestReleaseWithoutItsTicketFreesSeveralNamesAtAnyGateway(t *testing.T) {
-	for _, askedAgain := range []bool{false, true} {
-		withTwoGateways(t, func(f *fixture, a, b *node) {
-			f.caller("one", `"names": ["a", "b"]`).ask(a, held)
-			unanswered := f.caller("one", `"names": ["a", "b"]`)
-			if askedAgain {
-				unanswered.ask(b, waiting)
-			}
-			unanswered.release(b, released)
-			f.expectClaims("a", 0)
-			f.expectClaims("b", 0)
-		})
+func TestReleaseWithoutItsTicketFreesEveryCopyAtAnyGateway(t *testing.T) {
+	for _, names := range []string{nameA, `"names": ["a", "b"]`} {
+		for _, askedAgain := range []bool{false, true} {
+			withTwoGateways(t, func(f *fixture, a, b *node) {
+				f.caller("one", names).ask(a, held)
+				unanswered := f.caller("one", names)
+				if askedAgain && names == nameA && !f.traits.Sessions {
+					unanswered.ask(b, held) // the gateways share the claim
+				} else if askedAgain {
+					unanswered.ask(b, waiting)
+				}
+				unanswered.release(b, released)
+				f.expectClaims("a", 0)
+				f.expectClaims("b", 0)
+			})
+		}
 	}
 }
 

@@ -55,9 +55,9 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 	case c.identity() != r.identity():
 		return nil, false, errIDInUse
 	case r.ticket == "":
-		// Another gateway may have stored the claim before this one could. If the claim has
-		// several names, another gateway may also have stored its own copy.
-		stored := (c.lease != nil || c.queued) && !c.hasSeveralNames()
+		// Another gateway may have stored the claim before this one could. If gateways do not
+		// share the claim, another may also have stored its own copy.
+		stored := (c.lease != nil || c.queued) && c.shared
 		if err := t.deleteLive(ctx, c, nil); err != nil {
 			return nil, false, err
 		}
