@@ -23,7 +23,7 @@ type acquisition struct {
 	engine.Acquisition
 	lock  *Lock
 	ctx   context.Context
-	start time.Time // set only for observers, and for the wait for a tick
+	start time.Time
 	news  signal
 	lease *Lease // what it becomes; apart, so that a held lease does not keep the rest alive
 
@@ -45,10 +45,7 @@ var spareAcquisitions = sync.Pool{New: func() any { return new(acquisition) }}
 
 func (l *Lock) newAcquisition(ctx context.Context, wait time.Duration) *acquisition {
 	a := spareAcquisitions.Get().(*acquisition)
-	a.lock, a.ctx = l, ctx
-	if l.client.report.observed() {
-		a.start = time.Now()
-	}
+	a.lock, a.ctx, a.start = l, ctx, time.Now()
 	if a.lease == nil {
 		a.lease = new(Lease)
 	}

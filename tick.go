@@ -75,7 +75,7 @@ func (l *Lock) acquireForTick(ctx context.Context, tick *jobs.Tick, fn Func) (_ 
 		return lease, false, err
 	}
 	c, a := l.client, l.newAcquisition(ctx, forever)
-	a.Tick, a.start = tick.Time.UnixMilli(), time.Now()
+	a.Tick = tick.Time.UnixMilli()
 	ctx, stop := c.whileOpen(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()

@@ -28,7 +28,7 @@ func (a *attempt) renew(step *seam.Step, done func(seam.Result, error)) {
 			done(seam.Result{}, d.noMajority(t.errors()))
 		}
 	})
-	if step.Detach && !step.Claim.Movable && step.Deadline.After(deadline) {
+	if step.MakesHandle() && step.Deadline.After(deadline) {
 		deadline = step.Deadline // the nodes may have to wait for their disks
 	}
 	for i, n := range d.nodes {

@@ -87,9 +87,9 @@ func (k *claim) send(now Time, op seam.Op) bool {
 	s.Deadline = now.Steady.Add(CallTimeout(k.grantedTTL))
 	if s.Detach = op == seam.Renew && k.asksToDetach(now); s.Detach {
 		k.detachesOut++
-		if !k.Movable {
-			s.Deadline = later(s.Deadline, now.Steady.Add(detachTimeout))
-		}
+	}
+	if s.MakesHandle() {
+		s.Deadline = later(s.Deadline, now.Steady.Add(detachTimeout))
 	}
 	k.addTakeBack(s)
 	switch {
@@ -145,7 +145,7 @@ func (k *claim) noteFailure(now Time, s *Step, err error) {
 		k.pollAt = now.Steady
 	}
 	if s.Detach {
-		if k.detachFailure = k.health.err; seam.IsPermanent(err) || errors.Is(err, ErrNoAnswer) && !k.Movable {
+		if k.detachFailure = k.health.err; seam.IsPermanent(err) || errors.Is(err, ErrNoAnswer) && s.MakesHandle() {
 			return // the store has refused the detach, or may be waiting for its disk; the lease is in no danger yet
 		}
 	}

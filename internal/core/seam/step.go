@@ -132,6 +132,10 @@ type Step struct {
 	Progress *atomic.Pointer[Progress]
 }
 
+// MakesHandle reports whether the step detaches a claim that nobody can take back.
+// The driver may then have to wait for the store's disk.
+func (s *Step) MakesHandle() bool { return s.Detach && !s.Claim.Movable }
+
 // State is where a claim stands after a step.
 type State uint8
 

@@ -13,7 +13,7 @@ import (
 // outlastsGuard reports whether a step detaches a claim that would still be valid
 // after a guard. Nobody takes such a claim back, so the server must not forget it.
 func (n *Node) outlastsGuard(step *seam.Step) bool {
-	return step.Detach && !step.Claim.Movable && n.guard > 0 && step.Claim.TTL > n.guard
+	return step.MakesHandle() && n.guard > 0 && step.Claim.TTL > n.guard
 }
 
 // finishDetach answers a step once its claim is on disk and on the replicas.
