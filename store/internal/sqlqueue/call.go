@@ -156,18 +156,3 @@ func (d *driver) query(ctx context.Context, conn *sql.Conn, statement string, sc
 		return nil
 	})
 }
-
-// withGrace returns a context for a statement that ends a second after ctx. To
-// cancel a statement costs the pool its connection, and pgx then sends a cancel
-// request, which can crash older releases of PgBouncer.
-func withGrace(ctx context.Context) (_ context.Context, stop func()) {
-	if ctx.Err() != nil {
-		return ctx, func() {} // the statement will not be sent
-	}
-	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	unwatch := context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })
-	return graced, func() {
-		unwatch()
-		cancel()
-	}
-}

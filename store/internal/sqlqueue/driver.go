@@ -67,8 +67,10 @@ func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env s
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	for i := range d.lanes {
+		var graces graceCache
 		d.lanes[i] = batch.New(batch.Config{
-			Send: d.send, Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
+			Send: func(ctx context.Context, steps []*seam.Step) { d.send(graces.share(ctx), steps) },
+			Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
 			Gather: true, LeavesApart: d.replicated != nil, ShareContexts: true,
 		})
 	}
