@@ -352,10 +352,12 @@ apply: BEGIN
     -- A stricter level would lock gaps, and so other names.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
-    -- The subquery locks just these shards, and in the same order in every session.
-    SELECT MAX(token), COUNT(token) INTO old_token, locked FROM (
-        SELECT (SELECT token FROM baton_shards WHERE shard = p.n FOR UPDATE) AS token
-        FROM baton_positions p FORCE INDEX (PRIMARY) WHERE p.n < 16 AND shards >> p.n & 1 ORDER BY p.n LIMIT 16) AS own_shards;
+    -- The shards are listed one by one, since a scan would also wait for those in between.
+    SELECT COUNT(*), MAX(token) INTO locked, old_token FROM baton_shards FORCE INDEX (PRIMARY) WHERE shard IN (
+        IF(shards & 1, 0, NULL), IF(shards & 2, 1, NULL), IF(shards & 4, 2, NULL), IF(shards & 8, 3, NULL),
+        IF(shards & 16, 4, NULL), IF(shards & 32, 5, NULL), IF(shards & 64, 6, NULL), IF(shards & 128, 7, NULL),
+        IF(shards & 256, 8, NULL), IF(shards & 512, 9, NULL), IF(shards & 1024, 10, NULL), IF(shards & 2048, 11, NULL),
+        IF(shards & 4096, 12, NULL), IF(shards & 8192, 13, NULL), IF(shards & 16384, 14, NULL), IF(shards & 32768, 15, NULL)) FOR UPDATE;
     -- Each statement reads the clock anew, so this is after the wait for the locks.
     SELECT MAX(version), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)),
            epoch = 0 OR EXISTS (SELECT 1 FROM baton_epoch WHERE one = 1 AND started = epoch
@@ -386,7 +388,11 @@ apply: BEGIN
     END WHILE;
 
     IF last_token > old_token THEN
-        UPDATE baton_shards SET token = last_token WHERE shards >> shard & 1 LIMIT 16; -- LIMIT is for sql_safe_updates
+        UPDATE baton_shards FORCE INDEX (PRIMARY) SET token = last_token WHERE shard IN (
+            IF(shards & 1, 0, NULL), IF(shards & 2, 1, NULL), IF(shards & 4, 2, NULL), IF(shards & 8, 3, NULL),
+            IF(shards & 16, 4, NULL), IF(shards & 32, 5, NULL), IF(shards & 64, 6, NULL), IF(shards & 128, 7, NULL),
+            IF(shards & 256, 8, NULL), IF(shards & 512, 9, NULL), IF(shards & 1024, 10, NULL), IF(shards & 2048, 11, NULL),
+            IF(shards & 4096, 12, NULL), IF(shards & 8192, 13, NULL), IF(shards & 16384, 14, NULL), IF(shards & 32768, 15, NULL));
     END IF;
     COMMIT AND NO CHAIN NO RELEASE;
     SELECT CONCAT('{"version":1,"bulk":"', bulk, '","token":', join_token,
@@ -488,8 +494,12 @@ BEGIN
 
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
-    -- This both locks the names and draws the token, which is the clock. LIMIT is for sql_safe_updates.
-    UPDATE baton_shards SET token = clock WHERE shards >> shard & 1 AND token < clock LIMIT 16;
+    -- This both locks the names and draws the token, which is the clock.
+    UPDATE baton_shards FORCE INDEX (PRIMARY) SET token = clock WHERE token < clock AND shard IN (
+        IF(shards & 1, 0, NULL), IF(shards & 2, 1, NULL), IF(shards & 4, 2, NULL), IF(shards & 8, 3, NULL),
+        IF(shards & 16, 4, NULL), IF(shards & 32, 5, NULL), IF(shards & 64, 6, NULL), IF(shards & 128, 7, NULL),
+        IF(shards & 256, 8, NULL), IF(shards & 512, 9, NULL), IF(shards & 1024, 10, NULL), IF(shards & 2048, 11, NULL),
+        IF(shards & 4096, 12, NULL), IF(shards & 8192, 13, NULL), IF(shards & 16384, 14, NULL), IF(shards & 32768, 15, NULL));
     IF ROW_COUNT() = BIT_COUNT(shards) THEN
         SELECT COUNT(*) INTO free FROM baton_epoch
         WHERE one = 1 AND (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF')

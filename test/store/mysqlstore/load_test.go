@@ -49,7 +49,12 @@ func renewalsShareStatements(t *testing.T, db testserver.Database) {
 // and on a busy server their names would get next to no grants.
 func stepWaitsOnlyForItsOwnShard(t *testing.T, db testserver.Database) {
 	const name = "job"
-	driver, claim := sqltest.Driver(t, newStore(db.Open(t))), sqltest.Claim(name, "HOLDER")
+	// With this setting, the default from MariaDB 11.6, a scan waits even for rows that it would skip.
+	pool := poolOfOne(t, db)
+	if pool.QueryRow("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'").Scan(new(string), new(string)) == nil {
+		pool = db.Open(t, "innodb_snapshot_isolation=ON")
+	}
+	driver, claim := sqltest.Driver(t, newStore(pool)), sqltest.Claim(name, "HOLDER")
 	_, err := sqltest.Step(t, driver, seam.Join, claim)
 	sqltest.Must(t, err)
 

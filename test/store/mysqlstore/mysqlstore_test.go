@@ -123,7 +123,7 @@ func idleTimeoutEndsNoLease(t *testing.T, db testserver.Database) {
 func clockIsReadAfterTheWait(t *testing.T, db testserver.Database) {
 	sqltest.ClockIsReadAfterTheWait(t, sqltest.On(db, newStore),
 		"SELECT token FROM baton_shards WHERE shard = CRC32('job') % 16 FOR UPDATE",
-		"SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'SELECT MAX(token), COUNT(token)%'")
+		"SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'SELECT COUNT(*), MAX(token)%'")
 }
 
 // source runs a script as an administrator would, with the server's own client.
