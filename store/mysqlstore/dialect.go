@@ -124,7 +124,7 @@ func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batc
 	switch {
 	case batch.IsOneCommonStep():
 		err = d.run(ctx, conn, d.callOne(batch), &reply)
-	case strings.Trim(bulk, "J") == "":
+	case strings.Trim(bulk, "J") == "" && !slices.ContainsFunc(batch.Steps, func(s sqlqueue.Step) bool { return s.Terms != batch.Steps[0].Terms }):
 		var token sql.NullInt64
 		if err = d.run(ctx, conn, d.callJoins(batch), &token); err == nil && token.Valid {
 			return answerAll(batch, sqlqueue.Answer{State: sqlqueue.Held, Token: token.Int64}), nil

@@ -39,7 +39,7 @@ func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 }
 
 // shortcut offers baton_shortcut_v3 the steps whose letters in bulk are J or L. It
-// declines the others.
+// declines the others, and the joins whose terms differ from those of the first.
 func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch, bulk string) (sqlqueue.Outcome, error) {
 	var terms sqlqueue.Terms
 	if first := strings.IndexByte(bulk, 'J'); first >= 0 {
@@ -49,7 +49,7 @@ func (d *dialect) shortcut(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 	for i, s := range batch.Steps {
 		if bulk[i] == 'L' {
 			leaves.add(s)
-		} else if bulk[i] == 'J' {
+		} else if bulk[i] == 'J' && s.Terms == terms {
 			joins.add(s)
 		}
 	}

@@ -87,7 +87,7 @@ type Queue struct {
 	waiting   []*seam.Step
 	gathering gathering
 	workers   int
-	split     bool        // the latest batch left other steps behind, which go next
+	split     bool        // the latest batch left other steps behind, for the next call
 	parked    bool        // one of the workers sleeps until it is given work
 	directOut bool        // Add is making a call itself
 	latest    uint64      // the number of the latest call

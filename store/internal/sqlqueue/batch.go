@@ -2,7 +2,6 @@ package sqlqueue
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/hex"
 
 	"github.com/baton/baton/internal/core/seam"
@@ -104,8 +103,7 @@ func (b Batch) IsOneCommonStep() bool {
 // Bulk returns a letter for each step. The letters tell a routine which steps
 // it can try to take together, with one statement for each letter:
 //
-//	J  a join or try that is the only step on a name that may well be free,
-//	   if it has the terms of the first such step
+//	J  a join or try that is the only step on a name that may well be free
 //	L  a leave that is the only step on a name that nobody is known to wait for
 //	R  a holder's renewal, if all steps on its name are such
 //	-  any other step
@@ -124,16 +122,13 @@ func (b Batch) Bulk() string {
 		}
 		counts[step.Name] = c
 	}
-	var firstJoin *Step
 	for i, step := range b.Steps {
 		switch c := counts[step.Name]; {
 		case c.renewals == c.steps:
 			letters[i] = 'R'
 		case !step.alone || c.steps > 1:
 		case step.Op == Join, step.Op == Try:
-			if firstJoin = cmp.Or(firstJoin, &b.Steps[i]); step.Terms == firstJoin.Terms {
-				letters[i] = 'J'
-			}
+			letters[i] = 'J'
 		case step.Op == Leave:
 			letters[i] = 'L'
 		}

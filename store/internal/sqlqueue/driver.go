@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -105,6 +107,9 @@ func (d *driver) Submit(step *seam.Step) {
 }
 
 func (d *driver) send(ctx context.Context, steps []*seam.Step) {
+	// A batch of leaves may lock rows without their names' locks. If all batches go through
+	// their names in the same order, that makes no deadlock.
+	slices.SortStableFunc(steps, func(a, b *seam.Step) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })
 	encoded := make([]Step, len(steps))
 	for i, s := range steps {
 		encoded[i] = newStep(ops[s.Op], s.Claim)

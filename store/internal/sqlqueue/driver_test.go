@@ -6,6 +6,7 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -102,5 +103,25 @@ func TestLanesDoNotSnowballABacklog(t *testing.T) {
 				t.Errorf("with one name in %d in the second lane, %d leases were lost", every, lost.Load())
 			}
 		})
+	}
+}
+
+// MySQL takes a batch of leaves without locking their names, so two batches that went
+// through the same names in different orders could deadlock.
+func TestABatchGoesThroughItsNamesInOrder(t *testing.T) {
+	db := sql.OpenDB(idleConn{})
+	defer db.Close()
+	d := newDriver(db, sqlsettings.Settings{}, &slowDialect{turn: make(chan struct{}, 1)}, seam.Env{})
+	defer d.Close(t.Context())
+	d.ready.Store(true)
+	d.swept.Store(time.Now().Unix())
+	var steps []*seam.Step
+	var answered []string
+	for _, id := range []string{"b1", "a1", "c1", "b2", "a2"} {
+		claim := &seam.Claim{Name: id[:1], ID: id, Data: new(claimState)}
+		steps = append(steps, &seam.Step{Op: seam.Leave, Claim: claim, Done: func(seam.Result, error) { answered = append(answered, id) }})
+	}
+	if d.send(t.Context(), steps); strings.Join(answered, " ") != "a1 a2 b1 b2 c1" {
+		t.Errorf("the steps were taken in the order %v", answered)
 	}
 }

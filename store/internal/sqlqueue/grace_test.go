@@ -14,9 +14,11 @@ func TestSharedGraceEndsASecondAfterItsOwnContext(t *testing.T) {
 		for _, timeout := range []time.Duration{time.Second, time.Minute} {
 			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
-			_, stop := withGrace(cache.share(ctx))
+			first, stop := withGrace(cache.share(ctx))
 			stop() // the end of one call must not end the next
-			graces[timeout], _ = withGrace(cache.share(ctx))
+			if graces[timeout], _ = withGrace(cache.share(ctx)); graces[timeout] != first {
+				t.Error("two calls with one context have a grace each")
+			}
 		}
 		for _, timeout := range []time.Duration{time.Second, time.Minute} {
 			if <-graces[timeout].Done(); time.Since(start) != timeout+time.Second {

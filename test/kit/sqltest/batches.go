@@ -2,6 +2,7 @@ package sqltest
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -154,6 +155,43 @@ func joinsInBulkKeepEveryRule(t *testing.T, s Site) {
 		}
 		Together(t, driver, seam.Leave, claims)
 	}
+}
+
+// BatchGrantsNothingAfter makes a change after which nothing may be granted. The first
+// that the client learns of it is from a batch of joins of free names.
+func BatchGrantsNothingAfter(t *testing.T, s Site, change string) {
+	driver, db := Driver(t, s.Store(t, nil)), s.Open(t, nil)
+	var claims []*seam.Claim
+	for i := 0; len(claims) < 20; i++ {
+		if name := fmt.Sprint("batch/", i); crc32.ChecksumIEEE([]byte(name))%2 == 0 { // the same lane on PostgreSQL
+			claims = append(claims, Claim(name, fmt.Sprint("B", i)))
+		}
+	}
+	var wg sync.WaitGroup
+	wg.Add(len(claims))
+	deadline := time.Now().Add(hangLimit)
+	// The steps that are submitted before an answer has been taken go together.
+	driver.Submit(&seam.Step{Op: seam.Join, Claim: claims[0], Deadline: deadline, Done: func(first seam.Result, err error) {
+		defer wg.Done()
+		if _, changeErr := db.Exec(change); first.State != seam.Held || changeErr != nil {
+			t.Errorf("the first join got %+v, %v, and the change %v", first, err, changeErr)
+		}
+		for _, claim := range claims[1:] {
+			driver.Submit(&seam.Step{Op: seam.Join, Claim: claim, Deadline: deadline, Done: func(got seam.Result, err error) {
+				defer wg.Done()
+				if err == nil && got.State != seam.Guarded {
+					t.Errorf("after %s, %s got %+v", change, claim.Name, got)
+				}
+			}})
+		}
+	}})
+	wg.Wait()
+}
+
+func batchesCheckTheVersionAndTheEpoch(t *testing.T, s Site) {
+	BatchGrantsNothingAfter(t, s, "UPDATE baton_meta SET version = 2")
+	Exec(t, s.Open(t, nil), "UPDATE baton_meta SET version = 1", "DELETE FROM baton_claims")
+	BatchGrantsNothingAfter(t, s, "UPDATE baton_epoch SET server = 'another'")
 }
 
 // Releases that travel together take a shortcut, which must still tell each its own fate.

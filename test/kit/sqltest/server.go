@@ -19,6 +19,7 @@ import (
 // RunServer runs the tests that apply to a database across a network.
 func RunServer(t *testing.T, newSite func(*testing.T) Site) {
 	run(t, newSite, map[string]func(*testing.T, Site){
+		"BatchesCheckTheVersionAndTheEpoch":         batchesCheckTheVersionAndTheEpoch,
 		"FrozenClientBlocksNoNamePastItsTTL":        frozenClientBlocksNoNamePastItsTTL,
 		"AStepIsOneRoundTrip":                       aStepIsOneRoundTrip,
 		"CancelledCallKeepsItsConnection":           cancelledCallKeepsItsConnection,

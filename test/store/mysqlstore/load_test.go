@@ -62,7 +62,7 @@ func stepWaitsOnlyForItsOwnShard(t *testing.T, db testserver.Database) {
 	sqltest.Must(t, err)
 	defer func() { sqltest.Must(t, tx.Rollback()) }()
 	for shard := range uint32(16) {
-		if shard != crc32.ChecksumIEEE([]byte(name))%16 {
+		if shard%8 != crc32.ChecksumIEEE([]byte(name))%8 { // two shards stay free, with locked ones between them
 			_, err := tx.Exec("UPDATE baton_shards SET token = token + 1 WHERE shard = ?", shard)
 			sqltest.Must(t, err)
 		}
@@ -75,7 +75,7 @@ func stepWaitsOnlyForItsOwnShard(t *testing.T, db testserver.Database) {
 	}
 	var neighbours []*seam.Claim
 	for i := 0; len(neighbours) < 20; i++ {
-		if other := fmt.Sprint("job/", i); crc32.ChecksumIEEE([]byte(other))%16 == crc32.ChecksumIEEE([]byte(name))%16 {
+		if other := fmt.Sprint("job/", i); crc32.ChecksumIEEE([]byte(other))%8 == crc32.ChecksumIEEE([]byte(name))%8 {
 			neighbours = append(neighbours, sqltest.Claim(other, fmt.Sprint("C", i)))
 		}
 	}

@@ -89,8 +89,8 @@ func readOnlyIsAnErrorUntilItEnds(t *testing.T, site sqltest.Site) {
 	sqltest.Hold(t, client.Mutex("held"))
 	store := site.Store(t, nil)
 	func() {
-		sqltest.Exec(t, admin, "SET GLOBAL read_only = ON")
 		defer sqltest.Exec(t, admin, "SET GLOBAL read_only = OFF")
+		sqltest.BatchGrantsNothingAfter(t, site, "SET GLOBAL read_only = ON")
 		sqltest.ReadOnlyIsAnError(t, store)
 	}()
 	sqltest.Hold(t, sqltest.Client(t, store).Mutex("other"))
