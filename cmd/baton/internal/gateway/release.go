@@ -26,7 +26,7 @@ func (r *errand) end(ctx context.Context) (standing, error) {
 	case removed:
 		return standing{state: o.state}, nil
 	case r.ticket == "":
-		return standing{state: released}, r.removeByID(ctx)
+		return standing{state: o.state}, r.removeByID(ctx)
 	}
 	t, err := openTicket(r.ticket, r.id, &r.terms)
 	if err != nil || t.Claims == nil {
@@ -62,7 +62,7 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 			return nil, false, err
 		}
 		if c.outcome.left = c.outcome.left && stored; c.outcome.left || c.outcome.state == lost {
-			return c.outcome, true, nil
+			return c.outcome, c.outcome.left || c.shared, nil
 		}
 	default:
 		c.stop(errMoved)
