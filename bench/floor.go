@@ -12,10 +12,10 @@ import (
 	"github.com/baton/baton/internal/workload"
 )
 
-// The floor is no lock. It makes only the writes that Baton's promises need: a claim
-// with an expiry and a rising token, its removal, and the grant to the next waiter. It
-// checks nothing, and knows the order of its waiters from within the process, for free.
-// So it shows how fast any client of these records could be.
+// The floor is no lock. It makes the writes that Baton's promises and stored format need: a
+// claim with an expiry and a rising token, its removal, and the grant to the next waiter. It
+// checks nothing, and knows the order of its waiters from within the process, for free. So
+// it shows about how fast a client of these records could be.
 
 // floorClaim is what the floor writes.
 type floorClaim struct {
@@ -40,7 +40,8 @@ type floorQueue struct {
 }
 
 // floorPeer returns a floor whose clients spread their names over so many lanes of batches.
-func floorPeer(laneCount int, open floorStore) contender {
+// A lane waits for the usual size of a large batch, for at most patience.
+func floorPeer(laneCount int, patience time.Duration, open floorStore) contender {
 	var queues sync.Map
 	var ids atomic.Int64 // ids in order cost an index the least
 	return contender{floorName, func(s *scope, dial storeurl.Dialer) workload.Client {
@@ -50,7 +51,7 @@ func floorPeer(laneCount int, open floorStore) contender {
 		})
 		lanes := make([]struct{ add, remove func(*floorClaim) error }, laneCount)
 		for i := range lanes {
-			lanes[i].add, lanes[i].remove = inBatches(s, add), inBatches(s, remove)
+			lanes[i].add, lanes[i].remove = inBatches(s, add, patience), inBatches(s, remove, patience)
 		}
 		made := 0
 		return func(name string) (workload.Mutex, error) {
@@ -82,17 +83,16 @@ func floorPeer(laneCount int, open floorStore) contender {
 }
 
 // inBatches returns a function that writes a claim, together with those of the other
-// callers that have come since the last request. Like Baton, it waits a moment for as many
-// as a large batch has had.
-func inBatches(s *scope, write floorWriter) func(*floorClaim) error {
+// callers that have come since the last request.
+func inBatches(s *scope, write floorWriter, patience time.Duration) func(*floorClaim) error {
 	waiting := make(chan *floorClaim, poolSize)
 	s.Cleanup(func() { close(waiting) })
 	go func() {
 		usual := 0
 		for first := range waiting {
 			claims := []*floorClaim{first}
-			if usual >= 8 {
-				for timeout := time.After(time.Millisecond); len(claims) < usual; {
+			if usual >= 8 && patience > 0 {
+				for timeout := time.After(patience); len(claims) < usual; {
 					select {
 					case claim := <-waiting:
 						claims = append(claims, claim)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -41,7 +42,7 @@ func postgresFloor(s *scope, database testserver.Database) contender {
 			UPDATE floor_claims c SET since = since + 1 FROM gone WHERE c.name = gone.name AND c.place = gone.place + 1
 			RETURNING pg_notify('floor', id)`
 	)
-	return floorPeer(2, func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
+	return floorPeer(2, time.Millisecond, func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
 		// A release that grants nothing need not wait for the disk.
 		const plans = "plan_cache_mode=force_generic_plan&enable_seqscan=off&enable_bitmapscan=off"
 		durable, hasty := openSQL(s, database, dial, plans), openSQL(s, database, dial, plans, "synchronous_commit=off")
@@ -65,7 +66,7 @@ func mysqlFloor(s *scope, database testserver.Database) contender {
 	installFloorTables(s, database)
 	const clock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
 	var batches atomic.Int64
-	return floorPeer(1, func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
+	return floorPeer(1, time.Millisecond, func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
 		db := openSQL(s, database, dial, "multiStatements=true", "tx_isolation='READ-COMMITTED'")
 		run := func(statements, separator string, claims []*floorClaim, each func(*floorClaim) string) error {
 			parts := make([]string, len(claims))
@@ -136,7 +137,7 @@ var (
 // redisFloor wakes its waiters through the server, as a lock between processes must.
 // On SQL even that is left out.
 func redisFloor(addr string) contender {
-	return floorPeer(2, func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
+	return floorPeer(2, 0, func(s *scope, dial storeurl.Dialer, handOver func(string)) (floorWriter, floorWriter) {
 		client, channel := goRedis(s, addr, dial), rand.Text()
 		grants := client.Subscribe(s.ctx, channel)
 		s.Cleanup(func() { _ = grants.Close() })

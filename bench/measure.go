@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	mathrand "math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -112,7 +113,7 @@ func (t *trial) openTransaction() {
 	t.compare(t.contenders()[:2], workload.Solo, 20*t.duration)
 }
 
-// compare has the contenders take turns. Each round starts with a different one, so
+// compare has the contenders take turns. Each round has a different order, so
 // that neither drift nor a predecessor's leftovers favour any of them.
 func (t *trial) compare(contenders []contender, shape workload.Shape, warmUp time.Duration) {
 	var loads []*workload.Load
@@ -129,9 +130,9 @@ func (t *trial) compare(contenders []contender, shape workload.Shape, warmUp tim
 	if !shape.OneName && !t.quick { // shorter turns meet more alike conditions, but would cut a hot name's waits short
 		rounds, duration = 5*rounds, duration/5
 	}
-	for round := range rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders)
+	order := mathrand.New(mathrand.NewPCG(1, 2))
+	for range rounds {
+		for _, i := range order.Perm(len(contenders)) {
 			t.record.add(contenders[i].name, figuresOf(t.round(contenders[i], loads[i], duration)))
 		}
 	}

@@ -68,7 +68,7 @@ func crowdVerdict(few, crowd row) string {
 		name string
 		met  bool
 	}{
-		{"rate", crowd.median(rate)/few.median(rate) >= leastCrowdShare},
+		{"rate", advantage(rate, crowd, few) >= leastCrowdShare},
 		{"leases", crowd.highest(lost) == 0},
 		{"free name", crowd.highest(freeNameLongest) <= mostFreeName},
 		{"errors", crowd.highest(unavailableErrors)+crowd.highest(otherErrors) == 0},
