@@ -39,8 +39,8 @@ type floorQueue struct {
 	places, stays atomic.Int64 // how many claims it has had, and has
 }
 
-// floorPeer returns a floor whose clients spread their names over so many lanes of batches.
-// A lane waits for the usual size of a large batch, for at most patience.
+// floorPeer returns a floor whose clients spread their names over laneCount queues, each of
+// which sends batches. After a large batch, a queue waits up to patience for as many claims again.
 func floorPeer(laneCount int, patience time.Duration, open floorStore) contender {
 	var queues sync.Map
 	var ids atomic.Int64 // ids in order cost an index the least

@@ -127,7 +127,9 @@ func (t *trial) compare(contenders []contender, shape workload.Shape, warmUp tim
 		t.pin()
 	}
 	rounds, duration := t.rounds, t.duration
-	if !shape.OneName && !t.quick { // shorter turns meet more alike conditions, but would cut a hot name's waits short
+	// The machine's speed changes less within a short round. On a hot name, such a round
+	// would cut the longest waits short.
+	if !shape.OneName && !t.quick {
 		rounds, duration = 5*rounds, duration/5
 	}
 	order := mathrand.New(mathrand.NewPCG(1, 2))

@@ -37,14 +37,14 @@ func (d *dialect) callOne(batch sqlqueue.Batch) string {
 		batch.Client, batch.Epoch, seam.MaxWaitTTL.Microseconds(), s.Op[0], shardOf(string(s.Name)), string(s.Name), s.ID, terms(s.Terms))
 }
 
-// callJoins returns the statement that tries to apply a batch whose letters are all J,
-// and whose steps have the same terms.
+// callJoins returns the statement that tries to apply a batch of joins of free names,
+// all with the same terms.
 func (d *dialect) callJoins(batch sqlqueue.Batch) string {
 	return fmt.Sprintf("CALL %sjoin_many_v3(%s, %d, %d, %s)", d.settings.Prefix,
 		claims(batch.Steps), batch.Epoch, shardsOf(batch.Steps), terms(batch.Steps[0].Terms))
 }
 
-// callLeaves returns the statement that tries to apply a batch whose letters are all L.
+// callLeaves returns the statement that tries to apply a batch of leaves that nobody waits for.
 func (d *dialect) callLeaves(batch sqlqueue.Batch) string {
 	return fmt.Sprintf("CALL %sleave_many_v3(%s)", d.settings.Prefix, claims(batch.Steps))
 }

@@ -124,12 +124,12 @@ func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batc
 	switch {
 	case batch.IsOneCommonStep():
 		err = d.run(ctx, conn, d.callOne(batch), &reply)
-	case strings.Trim(bulk, "J") == "" && !slices.ContainsFunc(batch.Steps, func(s sqlqueue.Step) bool { return s.Terms != batch.Steps[0].Terms }):
+	case strings.Trim(bulk, "J") == "" && sameTerms(batch.Steps):
 		var token sql.NullInt64
 		if err = d.run(ctx, conn, d.callJoins(batch), &token); err == nil && token.Valid {
 			return answerAll(batch, sqlqueue.Answer{State: sqlqueue.Held, Token: token.Int64}), nil
 		}
-	case strings.Trim(bulk, "L") == "":
+	case strings.Trim(bulk, "L") == "": // the procedure returns no row if it has taken them all
 		if err = d.run(ctx, conn, d.callLeaves(batch), new(bool)); errors.Is(err, sql.ErrNoRows) {
 			return answerAll(batch, sqlqueue.Answer{State: sqlqueue.Left}), nil
 		}
@@ -141,6 +141,10 @@ func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batc
 		return sqlqueue.Outcome{}, err
 	}
 	return batch.ParseOutcome(reply)
+}
+
+func sameTerms(steps []sqlqueue.Step) bool {
+	return !slices.ContainsFunc(steps, func(s sqlqueue.Step) bool { return s.Terms != steps[0].Terms })
 }
 
 func answerAll(batch sqlqueue.Batch, answer sqlqueue.Answer) sqlqueue.Outcome {

@@ -521,8 +521,8 @@ BEGIN
 END //
 
 -- Takes a batch of leaves, if every claim still has its empty waker; see baton_apply_one_v3.
--- Like the DELETE of one such claim, it locks no shard. It returns a row only if it has
--- changed nothing, since a row is one more packet for the client to wait for.
+-- Like the DELETE of one such claim, it locks no shard. If it takes them it returns no row, which
+-- saves the client a packet. Otherwise it changes nothing, and returns a row.
 CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_leave_many_v3(total INT, name_width INT, id_width INT, names MEDIUMBLOB, ids BLOB)
     MODIFIES SQL DATA SQL SECURITY INVOKER
 BEGIN

@@ -412,8 +412,9 @@ END $$;
 -- The functions below do what baton_apply_v3 would for the commonest steps, with far
 -- less work. In any doubt they leave a step alone, and the client then calls that
 -- procedure. Names are in hexadecimal. To remove the last claim of a queue grants
--- nothing, so it is right in any epoch, and reads no version. An upgrade to a version
--- that must refuse it drops these functions, and a client that misses one reads the version.
+-- nothing, so it is right in any epoch, and it does not check the schema's version.
+-- A later schema that must refuse such a removal has to drop these functions. A client
+-- that finds one missing then reads the version, and stops.
 
 -- Takes a join or try of a free name, and returns its token. If may_wait is set, it also
 -- takes a join that must wait, and returns the outcome. Otherwise it returns NULL.

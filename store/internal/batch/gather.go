@@ -13,18 +13,18 @@ const (
 	// longestAwait bounds that wait, which is also no longer than the last call took.
 	longestAwait = time.Millisecond
 
-	// After a wait in vain, some calls leave without one. Their number grows by skipsPerMiss
-	// with each such wait, up to mostSkips, and falls by one with each wait that pays.
+	// After a wait has timed out, the next few calls leave without waiting. Their number grows
+	// by skipsPerMiss with each timeout, up to mostSkips, and falls by one with each wait that succeeds.
 	skipsPerMiss = 4
 	mostSkips    = 64
 )
 
 // gathering is the state of [Config.Gather]. The queue's mutex guards it.
 type gathering struct {
-	usual     int           // the largest batch since the last wait in vain
-	complete  chan struct{} // set while a worker waits, and closed when usual steps do
-	skipsLeft int
-	nextSkips int
+	usual     int           // the largest batch since a wait last timed out or was skipped
+	complete  chan struct{} // set while a worker waits, and closed once that many steps are waiting
+	skipsLeft int           // how many more calls leave without waiting
+	nextSkips int           // what skipsLeft becomes after the next timeout
 }
 
 // arrived notes how many steps are waiting.
@@ -35,7 +35,7 @@ func (g *gathering) arrived(waiting int) {
 	}
 }
 
-// gather follows a call that had several steps and took so long.
+// gather lets the callers of a batch add their next steps. Took is how long its call lasted.
 func (q *Queue) gather(took time.Duration) {
 	q.mu.Lock()
 	if q.cfg.Gather {
@@ -48,7 +48,8 @@ func (q *Queue) gather(took time.Duration) {
 	}
 }
 
-// awaitUsualBatch needs the queue's mutex, and releases it while it waits.
+// awaitUsualBatch waits until the usual number of steps are waiting, or for limit. It needs
+// the queue's mutex, and releases it meanwhile.
 func (q *Queue) awaitUsualBatch(limit time.Duration) {
 	g := &q.gathering
 	if g.skipsLeft > 0 {

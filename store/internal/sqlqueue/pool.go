@@ -62,8 +62,7 @@ func (p *pool) with(f func()) {
 	}
 }
 
-// noteSteps notes that a call of so many steps was answered, and by how many the claims
-// that hold have grown.
+// noteSteps notes an answered call: how many steps it had, and how many more claims now hold.
 func (p *pool) noteSteps(steps, gained int) {
 	p.with(func() {
 		p.stepped, p.holding, p.busy = time.Now(), p.holding+gained, p.busy || steps > 1
@@ -110,8 +109,8 @@ func (p *pool) keepsOne() bool {
 	return time.Since(p.stepped) < keepFor && (!p.crowded || p.holding > 0 || p.waiters.polling())
 }
 
-// trim closes the connections that are not kept, unless the pool is in use. On a server
-// with connections to spare, a busy client would only log in again.
+// trim closes the connections that are not kept, unless the pool is in use. A busy client
+// also keeps them, since it would only log in again, but not on a crowded server.
 func (p *pool) trim() {
 	p.with(func() {
 		if p.db.Stats().InUse == 0 && (!p.busy || p.crowded) {

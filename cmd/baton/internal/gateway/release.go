@@ -62,7 +62,7 @@ func (r *errand) endCopy(ctx context.Context) (o *outcome, removed bool, err err
 			return nil, false, err
 		}
 		if c.outcome.left = c.outcome.left && stored; c.outcome.left || c.outcome.state == lost {
-			return c.outcome, c.outcome.left || c.shared, nil
+			return c.outcome, c.shared, nil // if it is not shared, other copies may remain
 		}
 	default:
 		c.stop(errMoved)
