@@ -1,6 +1,7 @@
 package mysqlstore
 
 import (
+	"encoding/hex"
 	"fmt"
 	"hash/crc32"
 
@@ -24,43 +25,34 @@ func shardsOf(steps []sqlqueue.Step) (bits int) {
 	return bits
 }
 
-// call returns the statement that applies any batch.
-func (d *dialect) call(batch sqlqueue.Batch, bulk string) string {
-	return fmt.Sprintf("CALL %sapply_many_v3('%s', %d, %d, %d, %d, '%s', %s)", d.settings.Prefix,
-		batch.Client, batch.Epoch, batch.GuardEnds, shardsOf(batch.Steps), seam.MaxWaitTTL.Microseconds(), bulk, pack(batch.Steps))
+// call returns the statement that calls a procedure. An argument is a number, a boolean, bytes,
+// or a string that needs no escaping.
+func (d *dialect) call(procedure string, args ...any) string {
+	size := 256 // for the short arguments
+	for _, arg := range args {
+		if data, ok := arg.([]byte); ok {
+			size += hex.EncodedLen(len(data))
+		}
+	}
+	text := fmt.Appendf(make([]byte, 0, size), shortLockWait+"CALL %s%s(", d.settings.Prefix, procedure)
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case []byte:
+			text = append(hex.AppendEncode(append(text, "x'"...), arg), "',"...)
+		case string:
+			text = fmt.Appendf(text, "'%s',", arg)
+		default:
+			text = append(fmt.Append(text, arg), ',')
+		}
+	}
+	text[len(text)-1] = ')'
+	return string(text)
 }
 
-// callOne returns the statement that tries to apply a batch of one step.
-func (d *dialect) callOne(batch sqlqueue.Batch) string {
-	s := batch.Steps[0]
-	return fmt.Sprintf("CALL %sapply_one_v3('%s', %d, %d, '%c', %d, x'%x', x'%x', %s)", d.settings.Prefix,
-		batch.Client, batch.Epoch, seam.MaxWaitTTL.Microseconds(), s.Op[0], shardOf(string(s.Name)), string(s.Name), s.ID, terms(s.Terms))
-}
-
-// callJoins returns the statement that tries to apply a batch of joins of free names,
-// all with the same terms.
-func (d *dialect) callJoins(batch sqlqueue.Batch) string {
-	return fmt.Sprintf("CALL %sjoin_many_v3(%s, %d, %d, %s)", d.settings.Prefix,
-		claims(batch.Steps), batch.Epoch, shardsOf(batch.Steps), terms(batch.Steps[0].Terms))
-}
-
-// callLeaves returns the statement that tries to apply a batch of leaves that nobody waits for.
-func (d *dialect) callLeaves(batch sqlqueue.Batch) string {
-	return fmt.Sprintf("CALL %sleave_many_v3(%s)", d.settings.Prefix, claims(batch.Steps))
-}
-
-func terms(t sqlqueue.Terms) string {
-	return fmt.Sprintf("x'%x', %t, %d, %d, %d, %d", string(t.Owner), t.Shared, t.Weight, t.Limit, t.Tick, t.TTL)
-}
-
-// claims returns the number of steps, the widths of a name and an id, and the names and ids.
-func claims(steps []sqlqueue.Step) string {
-	names, ids := pad(steps, nameOf), pad(steps, idOf)
-	return fmt.Sprintf("%d, %d, %d, x'%x', x'%x'", len(steps), len(names)/len(steps), len(ids)/len(steps), names, ids)
-}
-
-// pack returns the five strings that schema.sql describes.
-func pack(steps []sqlqueue.Step) string {
+// callAny returns the statement that applies any batch. Its last five arguments are the
+// strings that schema.sql describes.
+func (d *dialect) callAny(batch sqlqueue.Batch, bulk string) string {
+	steps := batch.Steps
 	ops, numbers := make([]byte, len(steps)), make([]byte, 0, 72*len(steps))
 	for i, s := range steps {
 		ops[i] = s.Op[0]
@@ -70,7 +62,37 @@ func pack(steps []sqlqueue.Step) string {
 		}
 		numbers = fmt.Appendf(numbers, "%d%10d%10d%12d%20d%19d", shared, s.Weight, s.Limit, s.TTL, s.Tick, s.Token)
 	}
-	return fmt.Sprintf("'%s', x'%x', x'%x', x'%x', '%s'", ops, pad(steps, nameOf), pad(steps, idOf), pad(steps, ownerOf), numbers)
+	return d.call("apply_many_v3", batch.Client, batch.Epoch, batch.GuardEnds, shardsOf(steps), seam.MaxWaitTTL.Microseconds(), bulk,
+		ops, pad(steps, nameOf), pad(steps, idOf), pad(steps, ownerOf), string(numbers))
+}
+
+// callOne returns the statement that tries to apply a batch of one step.
+func (d *dialect) callOne(batch sqlqueue.Batch) string {
+	s := batch.Steps[0]
+	return d.call("apply_one_v3", withTerms(s.Terms,
+		batch.Client, batch.Epoch, seam.MaxWaitTTL.Microseconds(), string(s.Op[:1]), shardOf(string(s.Name)), []byte(s.Name), []byte(s.ID))...)
+}
+
+// callJoins returns the statement that tries to apply a batch of joins of free names,
+// all with the same terms.
+func (d *dialect) callJoins(batch sqlqueue.Batch) string {
+	return d.call("join_many_v3", withTerms(batch.Steps[0].Terms, append(claims(batch.Steps), batch.Epoch, shardsOf(batch.Steps))...)...)
+}
+
+// callLeaves returns the statement that tries to apply a batch of leaves that nobody waits for.
+func (d *dialect) callLeaves(batch sqlqueue.Batch) string {
+	return d.call("leave_many_v3", claims(batch.Steps)...)
+}
+
+// withTerms appends a step's owner, mode, tick and TTL to the arguments.
+func withTerms(t sqlqueue.Terms, args ...any) []any {
+	return append(args, []byte(t.Owner), t.Shared, t.Weight, t.Limit, t.Tick, t.TTL)
+}
+
+// claims returns the number of steps, the widths of a name and an id, and the names and ids.
+func claims(steps []sqlqueue.Step) []any {
+	names, ids := pad(steps, nameOf), pad(steps, idOf)
+	return []any{len(steps), len(names) / len(steps), len(ids) / len(steps), names, ids}
 }
 
 func nameOf(s *sqlqueue.Step) string  { return string(s.Name) }

@@ -135,7 +135,7 @@ func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batc
 		}
 	}
 	if err == nil && reply == nil {
-		err = d.run(ctx, conn, d.call(batch, bulk), &reply)
+		err = d.run(ctx, conn, d.callAny(batch, bulk), &reply)
 	}
 	if err != nil {
 		return sqlqueue.Outcome{}, err
@@ -170,7 +170,7 @@ func (d *dialect) leaveAlone(ctx context.Context, conn *sql.Conn, s sqlqueue.Ste
 
 // run calls a procedure that makes a transaction, and scans the value that it returns.
 func (d *dialect) run(ctx context.Context, conn *sql.Conn, call string, into any) error {
-	err := conn.QueryRowContext(ctx, shortLockWait+call).Scan(into)
+	err := conn.QueryRowContext(ctx, call).Scan(into)
 	if number(err) == unsafeUpdate { // it was turned on after Check; the step will be repeated
 		d.safeUpdates.Store(true)
 	}

@@ -2,7 +2,9 @@ package sqlqueue
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
+	"slices"
 
 	"github.com/baton/baton/internal/core/seam"
 )
@@ -107,30 +109,28 @@ func (b Batch) IsOneCommonStep() bool {
 //	L  a leave that is the only step on a name that nobody is known to wait for
 //	R  a holder's renewal, if all steps on its name are such
 //	-  any other step
+//
+// All are - unless the steps are in order of name.
 func (b Batch) Bulk() string {
 	letters := bytes.Repeat([]byte{'-'}, len(b.Steps))
-	if b.GuardEnds > 0 {
+	if b.GuardEnds > 0 || !slices.IsSortedFunc(b.Steps, func(s, t Step) int { return cmp.Compare(s.Name, t.Name) }) {
 		return string(letters)
 	}
-	type count struct{ steps, renewals int }
-	counts := make(map[Text]count, len(b.Steps))
-	for _, step := range b.Steps {
-		c := counts[step.Name]
-		c.steps++
-		if step.Op == Renew && step.Token > 0 {
-			c.renewals++
+	for first, end := 0, 0; first < len(b.Steps); first = end {
+		step, renewals := &b.Steps[first], 0
+		for ; end < len(b.Steps) && b.Steps[end].Name == step.Name; end++ {
+			if b.Steps[end].Op == Renew && b.Steps[end].Token > 0 {
+				renewals++
+			}
 		}
-		counts[step.Name] = c
-	}
-	for i, step := range b.Steps {
-		switch c := counts[step.Name]; {
-		case c.renewals == c.steps:
-			letters[i] = 'R'
-		case !step.alone || c.steps > 1:
+		switch count := end - first; {
+		case renewals == count:
+			copy(letters[first:], bytes.Repeat([]byte{'R'}, count))
+		case !step.alone || count > 1:
 		case step.Op == Join, step.Op == Try:
-			letters[i] = 'J'
+			letters[first] = 'J'
 		case step.Op == Leave:
-			letters[i] = 'L'
+			letters[first] = 'L'
 		}
 	}
 	return string(letters)

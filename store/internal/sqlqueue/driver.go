@@ -101,16 +101,13 @@ func (d *driver) spawn(f func(ctx context.Context)) bool {
 
 func (d *driver) Traits() seam.Traits { return seam.Traits{Guard: d.guard} }
 
-func (d *driver) Submit(step *seam.Step) {
-	d.waiters.submitted(step)
-	d.lanes[d.dialect.Lane(step.Claim.Name)].Add(step)
-}
+func (d *driver) Submit(step *seam.Step) { d.lanes[d.dialect.Lane(step.Claim.Name)].Add(step) }
 
 func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 	// A batch of leaves may lock rows without their names' locks. If all batches go through
 	// their names in the same order, that makes no deadlock.
 	slices.SortStableFunc(steps, func(a, b *seam.Step) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })
-	encoded := make([]Step, len(steps))
+	encoded, alone := make([]Step, len(steps)), d.waiters.sending(steps)
 	for i, s := range steps {
 		encoded[i] = newStep(ops[s.Op], s.Claim)
 		if s.Op == seam.Renew {
@@ -118,7 +115,7 @@ func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 		}
 		encoded[i].Volatile = s.Op != seam.Join && s.Op != seam.Try && !s.Detach &&
 			(!s.Claim.Resumed || s.Claim.Movable) && s.Claim.TTL <= time.Minute
-		encoded[i].alone, encoded[i].from = !stateOf(s.Claim).waited.Load() && !d.waiters.waitFor(s.Claim.Name), s
+		encoded[i].alone, encoded[i].from = alone[i], s
 	}
 	for len(encoded) > 0 {
 		encoded = d.applyAndAnswer(ctx, encoded)

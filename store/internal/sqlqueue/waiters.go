@@ -31,7 +31,7 @@ const (
 type waiter struct {
 	claim   *seam.Claim
 	place   int64     // 0 until the Join is answered
-	stepped time.Time // when its latest step was submitted
+	stepped time.Time // when its latest step was sent
 }
 
 // localQueue is the part of a name's queue that is this client's.
@@ -92,31 +92,38 @@ func (ws *waiters) replan() {
 	}
 }
 
-// submitted notes a step that is about to be sent, and gives its claim a [claimState].
-func (ws *waiters) submitted(step *seam.Step) {
+// sending notes steps that are about to be sent, and gives their claims a [claimState]. It
+// reports for each whether its name probably has no other claim.
+func (ws *waiters) sending(steps []*seam.Step) (alone []bool) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if step.Claim.Data == nil {
-		step.Claim.Data = new(claimState)
+	now := time.Now()
+	ws.purge(now)
+	alone = make([]bool, len(steps))
+	for i, step := range steps {
+		if step.Claim.Data == nil {
+			step.Claim.Data = new(claimState)
+		}
+		switch w := ws.byID[step.Claim.ID]; {
+		case step.Op == seam.Leave && w != nil:
+			ws.drop(w)
+		case step.Op == seam.Join && w == nil:
+			ws.byID[step.Claim.ID] = &waiter{claim: step.Claim, stepped: now}
+		case w != nil:
+			w.stepped = now
+		}
+		alone[i] = !stateOf(step.Claim).waited.Load() && ws.byName[step.Claim.Name] == nil
 	}
-	switch w := ws.byID[step.Claim.ID]; {
-	case step.Op == seam.Leave && w != nil:
-		ws.drop(w)
-	case step.Op == seam.Join && w == nil:
-		ws.byID[step.Claim.ID] = &waiter{claim: step.Claim, stepped: time.Now()}
-		ws.purge()
-	case w != nil:
-		w.stepped = time.Now()
-	}
+	return alone
 }
 
 // purge drops, now and then, the waiters that this client has long stopped renewing.
 // A [seam.Claim.Movable] one can pass to another client with no Leave.
-func (ws *waiters) purge() {
-	if time.Since(ws.purged) < seam.MaxWaitTTL {
+func (ws *waiters) purge(now time.Time) {
+	if now.Sub(ws.purged) < seam.MaxWaitTTL {
 		return
 	}
-	ws.purged = time.Now()
+	ws.purged = now
 	for _, w := range ws.byID {
 		if ws.purged.Sub(w.stepped) > seam.MaxWaitTTL {
 			ws.drop(w)
@@ -190,13 +197,6 @@ func (ws *waiters) setCrowded(crowded bool) {
 	ws.replan()
 }
 
-// waitFor reports whether any claim of this client waits for the name.
-func (ws *waiters) waitFor(name string) bool {
-	ws.mu.Lock()
-	defer ws.mu.Unlock()
-	return ws.byName[name] != nil
-}
-
 // granted notes a grant, and reports whether the claim was known to wait until now.
 func (ws *waiters) granted(id string) bool {
 	ws.mu.Lock()
@@ -239,7 +239,7 @@ type plan struct {
 func (ws *waiters) plan() plan {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	ws.purge()
+	ws.purge(time.Now())
 	switch {
 	case len(ws.byName) == 0, ws.resting():
 		return plan{}

@@ -9,7 +9,7 @@ import (
 )
 
 func submit(ws *waiters, op seam.Op) {
-	ws.submitted(&seam.Step{Op: op, Claim: &seam.Claim{Name: "job", ID: "A"}})
+	ws.sending([]*seam.Step{{Op: op, Claim: &seam.Claim{Name: "job", ID: "A"}}})
 }
 
 func TestPollsQuickenAsAWaiterNearsTheHead(t *testing.T) {
