@@ -495,29 +495,34 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
     -- This both locks the names and draws the token, which is the clock.
-    UPDATE baton_shards FORCE INDEX (PRIMARY) SET token = clock WHERE token < clock AND shard IN (
-        IF(shards & 1, 0, NULL), IF(shards & 2, 1, NULL), IF(shards & 4, 2, NULL), IF(shards & 8, 3, NULL),
-        IF(shards & 16, 4, NULL), IF(shards & 32, 5, NULL), IF(shards & 64, 6, NULL), IF(shards & 128, 7, NULL),
-        IF(shards & 256, 8, NULL), IF(shards & 512, 9, NULL), IF(shards & 1024, 10, NULL), IF(shards & 2048, 11, NULL),
-        IF(shards & 4096, 12, NULL), IF(shards & 8192, 13, NULL), IF(shards & 16384, 14, NULL), IF(shards & 32768, 15, NULL));
-    IF ROW_COUNT() = BIT_COUNT(shards) THEN
-        SELECT COUNT(*) INTO free FROM baton_epoch
-        WHERE one = 1 AND (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF')
-            AND (epoch = 0 OR started = epoch AND server = /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@server_id, @@hostname, @@port) */)
-            AND NOT EXISTS (SELECT 1 FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims FORCE INDEX (PRIMARY)
-                ON name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) WHERE n < total);
+    IF BIT_COUNT(shards) > 12 THEN -- taking all the shards is then cheaper than picking them out
+        SET shards = 65535;
+        UPDATE baton_shards SET token = clock WHERE token < clock LIMIT 16; -- LIMIT is for sql_safe_updates
+    ELSE
+        UPDATE baton_shards FORCE INDEX (PRIMARY) SET token = clock WHERE token < clock AND shard IN (
+            IF(shards & 1, 0, NULL), IF(shards & 2, 1, NULL), IF(shards & 4, 2, NULL), IF(shards & 8, 3, NULL),
+            IF(shards & 16, 4, NULL), IF(shards & 32, 5, NULL), IF(shards & 64, 6, NULL), IF(shards & 128, 7, NULL),
+            IF(shards & 256, 8, NULL), IF(shards & 512, 9, NULL), IF(shards & 1024, 10, NULL), IF(shards & 2048, 11, NULL),
+            IF(shards & 4096, 12, NULL), IF(shards & 8192, 13, NULL), IF(shards & 16384, 14, NULL), IF(shards & 32768, 15, NULL));
     END IF;
-    IF free THEN
-        INSERT INTO baton_claims (name, id, place, owner, shared, weight, permits, tick, token, held, since, expires, waker)
-        SELECT TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)),
-               TRIM(TRAILING x'00' FROM SUBSTRING(ids, n * id_width + 1, id_width)),
-               1, s_owner, s_shared, s_weight, s_permits, s_tick, clock, TRUE, clock, clock + s_ttl, ''
-        FROM baton_positions WHERE n < total;
+    IF ROW_COUNT() = BIT_COUNT(shards) THEN
+        SELECT COUNT(*) = 0 INTO free FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims FORCE INDEX (PRIMARY)
+            ON name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) WHERE n < total;
+    END IF;
+    INSERT INTO baton_claims (name, id, place, owner, shared, weight, permits, tick, token, held, since, expires, waker)
+    SELECT TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)),
+           TRIM(TRAILING x'00' FROM SUBSTRING(ids, n * id_width + 1, id_width)),
+           1, s_owner, s_shared, s_weight, s_permits, s_tick, clock, TRUE, clock, clock + s_ttl, ''
+    FROM baton_epoch, baton_positions
+    WHERE free AND n < total AND one = 1 AND (SELECT MAX(version) FROM baton_meta) = 1 AND CAST(@@GLOBAL.read_only AS CHAR) IN ('0', 'OFF')
+        AND (epoch = 0 OR started = epoch AND server = /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@server_id, @@hostname, @@port) */);
+    IF ROW_COUNT() = total THEN
         COMMIT AND NO CHAIN NO RELEASE;
+        SELECT clock AS token;
     ELSE
         ROLLBACK AND NO CHAIN NO RELEASE;
+        SELECT NULL AS token;
     END IF;
-    SELECT IF(free, clock, NULL) AS token;
 END //
 
 -- Takes a batch of leaves, if every claim still has its empty waker; see baton_apply_one_v3.

@@ -415,14 +415,17 @@ END $$;
 -- nothing, so it is right in any epoch, and it does not check the schema's version.
 -- A later schema that must refuse such a removal has to drop these functions. A client
 -- that finds one missing then reads the version, and stops.
+--
+-- Each setting and each expression adds to the time of a lone step. So the first two
+-- functions lock the name and then read the clock in one expression, and set up the
+-- planner as baton_apply_v3 does only where a queue may be long.
 
 -- Takes a join or try of a free name, and returns its token. If may_wait is set, it also
 -- takes a join that must wait, and returns the outcome. Otherwise it returns NULL.
 CREATE OR REPLACE FUNCTION baton_join_one_v3(
     client text, epoch bigint, wait_ttl bigint, may_wait boolean, hex_name text, s_id text,
     s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
-SET lock_timeout = '5s' AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = 5000 AS $$
 DECLARE
     unused    text; -- an assignment costs much less than PERFORM
     clock     bigint;
@@ -434,18 +437,19 @@ BEGIN
     ELSIF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
-    unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
-    clock := date_part('epoch', clock_timestamp()) * 1000000;
+    clock := CASE WHEN pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name)) IS NOT NULL
+        THEN date_part('epoch', clock_timestamp()) * 1000000 END;
 
     INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
     SELECT decode(hex_name, 'hex'), clock, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, baton_token_v3(clock), true, clock, clock + s_ttl
     FROM baton_if_in_epoch_v3(epoch)
-    WHERE (SELECT place FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1) IS NULL
+    WHERE NOT EXISTS (SELECT FROM baton_claims WHERE name = decode(hex_name, 'hex'))
     RETURNING token INTO own_token;
     IF FOUND OR NOT may_wait THEN
         RETURN own_token::text;
     END IF;
 
+    unused := set_config('enable_bitmapscan', 'off', true) || set_config('plan_cache_mode', 'force_generic_plan', true);
     SELECT min(place) FILTER (WHERE held) AS head, count(*) AS ahead, min(expires) - clock AS expiry,
            (SELECT place + 1 FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1) AS own_place INTO queue
     FROM (SELECT place, held, expires FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place LIMIT 16) AS nearest;
@@ -458,11 +462,10 @@ BEGIN
         own_token, queue.own_place, CASE WHEN queue.ahead < 16 THEN queue.ahead ELSE queue.own_place - queue.head END, queue.expiry) END;
 END $$;
 
--- Takes the leave of a queue's last claim, and returns 0. It also takes a leave after which
--- the queue starts with an exclusive waiter, and returns the outcome. Otherwise it returns NULL.
+-- Takes the leave of a queue's last claim, and returns "off". It also takes a leave after
+-- which the queue starts with an exclusive waiter, and returns the outcome. Otherwise it returns NULL.
 CREATE OR REPLACE FUNCTION baton_leave_one_v3(client text, epoch bigint, hex_name text, s_id text) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
-SET lock_timeout = '5s' AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = 5000 AS $$
 DECLARE
     unused text;
     clock  bigint;
@@ -471,20 +474,20 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RETURN NULL;
     END IF;
-    unused := pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name));
-    clock := date_part('epoch', clock_timestamp()) * 1000000;
+    clock := CASE WHEN pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(hex_name)) IS NOT NULL
+        THEN date_part('epoch', clock_timestamp()) * 1000000 END;
 
     -- With at most a minute left, the release need not wait for the disk; see baton_step_v3.
     DELETE FROM baton_claims WHERE ctid = (
         SELECT CASE WHEN id = s_id AND expires - clock BETWEEN 1 AND 60000000 THEN ctid END
         FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1);
     IF FOUND THEN
-        unused := set_config('synchronous_commit', 'off', true);
-        RETURN '0';
+        RETURN set_config('synchronous_commit', 'off', true);
     ELSIF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
 
+    unused := set_config('enable_bitmapscan', 'off', true) || set_config('plan_cache_mode', 'force_generic_plan', true);
     SELECT id, waker, NOT (shared OR held) AND expires > clock AS waits, format('{"id":%s,"token":%s}', to_json(id), token) AS notice
     INTO heir FROM baton_claims WHERE name = decode(hex_name, 'hex') AND id <> s_id ORDER BY place LIMIT 1;
     DELETE FROM baton_claims WHERE id = s_id AND name IS NOT DISTINCT FROM decode(hex_name, 'hex') AND expires > clock

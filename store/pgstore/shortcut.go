@@ -19,10 +19,9 @@ import (
 func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (_ sqlqueue.Outcome, taken bool, err error) {
 	s := batch.Steps[0]
 	client, epoch, name, id := []byte(batch.Client), decimal(batch.Epoch), hex.AppendEncode(nil, []byte(s.Name)), []byte(s.ID)
-	reply, state := "", sqlqueue.Held
+	var reply string
 	if s.Op == sqlqueue.Leave {
 		reply, err = d.call(ctx, conn, "leave_one_v3", client, epoch, name, id)
-		state = sqlqueue.Left
 	} else {
 		mayWait := strconv.AppendBool(nil, s.Op == sqlqueue.Join && !s.Shared)
 		reply, err = d.call(ctx, conn, "join_one_v3", withTerms(s.Terms, client, epoch, decimal(seam.MaxWaitTTL.Microseconds()), mayWait, name, id)...)
@@ -34,8 +33,12 @@ func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 		outcome, err := batch.ParseOutcome([]byte(reply))
 		return outcome, true, err
 	}
-	token, err := strconv.ParseInt(reply, 10, 64)
-	return sqlqueue.Outcome{Answers: []sqlqueue.Answer{{State: state, Token: token}}}, true, err
+	answer := sqlqueue.Answer{State: sqlqueue.Left}
+	if s.Op != sqlqueue.Leave {
+		answer.State = sqlqueue.Held
+		answer.Token, err = strconv.ParseInt(reply, 10, 64)
+	}
+	return sqlqueue.Outcome{Answers: []sqlqueue.Answer{answer}}, true, err
 }
 
 // shortcut offers baton_shortcut_v3 the steps whose letters in bulk are J or L. It
