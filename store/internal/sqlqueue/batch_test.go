@@ -63,6 +63,13 @@ func TestBulkLeavesOutNamesThatOthersWant(t *testing.T) {
 	}
 }
 
+func TestBulkTakesNothingFromStepsThatAreOutOfOrder(t *testing.T) {
+	steps := []Step{{Op: Join, Name: "a", alone: true}, {Op: Join, Name: "b", alone: true}, {Op: Join, Name: "a", alone: true}}
+	if got := (Batch{Steps: steps}).Bulk(); got != "---" {
+		t.Errorf("got %q, which would grant one name twice", got)
+	}
+}
+
 func TestServerIsJudgedByItsVersion(t *testing.T) {
 	for version, refused := range map[string]bool{
 		"10.5.29": true, "9.12": true, "10.6": false, "10.6.0": false, "10.11.19": false, "11beta1": false, "unknown": false,

@@ -117,15 +117,16 @@ func BatchesAnswerEachStep(t *testing.T, s Site) {
 	}
 }
 
-// Joins that travel together take a shortcut. It must see a queue whose first claims have
-// left, draw tokens that rise though the clock is behind, and store each claim's own terms.
-func joinsInBulkKeepEveryRule(t *testing.T, s Site) {
+// JoinsKeepEveryRule sends joins together, and count is how many. They take a shortcut, which
+// must see a queue whose first claims have left, draw tokens that rise though the clock is
+// behind, and store each claim's own terms.
+func JoinsKeepEveryRule(t *testing.T, s Site, count int) {
 	driver, rival, db := Driver(t, s.Store(t, nil)), Driver(t, s.Store(t, nil)), s.Open(t, nil)
-	first, heir := Claim("job/50", "FIRST"), Claim("job/50", "HEIR")
+	first, heir := Claim("job/5", "FIRST"), Claim("job/5", "HEIR")
 	var last int64
 	for round, prepare := range []func(claims []*seam.Claim){
 		func([]*seam.Claim) {},
-		func(claims []*seam.Claim) { claims[50].Owner, claims[60].Tick = "other", 7 },
+		func(claims []*seam.Claim) { claims[5].Owner, claims[6].Tick = "other", 7 },
 		func([]*seam.Claim) {
 			Together(t, rival, seam.Join, []*seam.Claim{first})
 			Together(t, rival, seam.Join, []*seam.Claim{heir})
@@ -139,18 +140,18 @@ func joinsInBulkKeepEveryRule(t *testing.T, s Site) {
 		func([]*seam.Claim) {},
 	} {
 		var claims []*seam.Claim
-		for i := range 100 {
+		for i := range count {
 			claims = append(claims, Claim(fmt.Sprint("job/", i), fmt.Sprint("C", round, "-", i)))
 		}
 		prepare(claims)
 		before := last
 		for i, got := range Together(t, driver, seam.Join, claims) {
-			if waits := round == 2 && i == 50; waits && got.State != seam.Waiting || !waits && (got.State != seam.Held || got.Token <= before) {
+			if waits := round == 2 && i == 5; waits && got.State != seam.Waiting || !waits && (got.State != seam.Held || got.Token <= before) {
 				t.Errorf("round %d: claim %d got %+v after the token %d", round, i, got, before)
 			}
 			last = max(last, got.Token)
 		}
-		if own, err := column(db, "SELECT id FROM baton_claims WHERE length(owner) > 0 OR tick > 0 ORDER BY id"); round == 1 && !slices.Equal(own, []string{"C1-50", "C1-60"}) {
+		if own, err := column(db, "SELECT id FROM baton_claims WHERE length(owner) > 0 OR tick > 0 ORDER BY id"); round == 1 && !slices.Equal(own, []string{"C1-5", "C1-6"}) {
 			t.Errorf("the claims with terms of their own are %v, %v", own, err)
 		}
 		Together(t, driver, seam.Leave, claims)

@@ -36,7 +36,7 @@ func Run(t *testing.T, newSite func(*testing.T) Site) {
 		"RowWithoutATokenIsNoGrant":           rowWithoutATokenIsNoGrant,
 		"MalformedRowHidesNoOtherName":        malformedRowHidesNoOtherName,
 		"RenewalsInBulkReviveNothing":         renewalsInBulkReviveNothing,
-		"JoinsInBulkKeepEveryRule":            joinsInBulkKeepEveryRule,
+		"JoinsInBulkKeepEveryRule":            func(t *testing.T, s Site) { JoinsKeepEveryRule(t, s, 100) },
 		"ReleaseMissesNoWaiter":               releaseMissesNoWaiter,
 		"ReleasesInBulkAnswerEachClaim":       releasesInBulkAnswerEachClaim,
 		"TokensRiseAfterARestore":             tokensRiseAfterARestore,

@@ -75,6 +75,8 @@ func testServer(t *testing.T, start func(testserver.T, ...string) *testserver.My
 		"RenewalsShareStatements":           renewalsShareStatements,
 		"StepWaitsOnlyForItsOwnShard":       stepWaitsOnlyForItsOwnShard,
 		"SafeUpdatesChangeNothing":          safeUpdatesChangeNothing,
+		"JoinsOnFewShardsKeepEveryRule":     joinsOnFewShardsKeepEveryRule,
+		"JoinsOnAllShardsAreSafeUpdates":    joinsOnAllShardsAreSafeUpdates,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -200,6 +202,14 @@ func upgradeAwaitsAnAdministrator(t *testing.T, server *testserver.MySQL) {
 
 func safeUpdatesChangeNothing(t *testing.T, db testserver.Database) {
 	sqltest.BatchesAnswerEachStep(t, sqltest.On(db, newStore, "sql_safe_updates=1"))
+}
+
+func joinsOnFewShardsKeepEveryRule(t *testing.T, db testserver.Database) {
+	sqltest.JoinsKeepEveryRule(t, sqltest.On(db, newStore), 8)
+}
+
+func joinsOnAllShardsAreSafeUpdates(t *testing.T, db testserver.Database) {
+	sqltest.JoinsKeepEveryRule(t, sqltest.On(db, newStore, "sql_safe_updates=1"), 100)
 }
 
 func namelessCertificateServes(t *testing.T, url string, cert testcert.Cert) {

@@ -328,6 +328,16 @@ func TestReleaseWithoutItsTicketFreesEveryCopyAtAnyGateway(t *testing.T) {
 	}
 }
 
+func TestReleaseWithoutItsTicketFreesOtherCopiesThoughItsOwnIsLost(t *testing.T) {
+	withTwoGatewaysOn(t, seam.Traits{Sessions: true}, func(f *fixture, a, b *node) {
+		f.caller("one", nameA).ask(a, held)
+		f.caller("one", nameA).ask(b, waiting)
+		f.check(b.gateway.locks.Evict(f.Context(), "a", f.expectClaims("a", 2)[0].ID))
+		f.caller("one", nameA).release(a, lost)
+		f.expectClaims("a", 0)
+	})
+}
+
 func TestValidityStopsAtTheMaxHold(t *testing.T) {
 	withTwoGateways(t, func(f *fixture, a, b *node) {
 		c := f.caller("one", `"name": "a", "max_hold_ms": 20000`)
