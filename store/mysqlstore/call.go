@@ -25,8 +25,10 @@ func shardsOf(steps []sqlqueue.Step) (bits int) {
 	return bits
 }
 
-// call returns the statement that calls a procedure. An argument is a number, a boolean, bytes,
-// or a string that needs no escaping.
+// ownText is an argument that the store has made itself, and that needs no escaping.
+type ownText string
+
+// call returns the statement that calls a procedure, with [shortLockWait].
 func (d *dialect) call(procedure string, args ...any) string {
 	size := 256 // for the short arguments
 	for _, arg := range args {
@@ -37,12 +39,14 @@ func (d *dialect) call(procedure string, args ...any) string {
 	text := fmt.Appendf(make([]byte, 0, size), shortLockWait+"CALL %s%s(", d.settings.Prefix, procedure)
 	for _, arg := range args {
 		switch arg := arg.(type) {
-		case []byte:
-			text = append(hex.AppendEncode(append(text, "x'"...), arg), "',"...)
-		case string:
-			text = fmt.Appendf(text, "'%s',", arg)
-		default:
+		case int, int64, bool:
 			text = append(fmt.Append(text, arg), ',')
+		case ownText:
+			text = fmt.Appendf(text, "'%s',", arg)
+		case []byte: // which may be long, and for which fmt is slow
+			text = append(hex.AppendEncode(append(text, "x'"...), arg), "',"...)
+		default:
+			text = fmt.Appendf(text, "x'%x',", arg)
 		}
 	}
 	text[len(text)-1] = ')'
@@ -63,14 +67,14 @@ func (d *dialect) callAny(batch sqlqueue.Batch, bulk string) string {
 		numbers = fmt.Appendf(numbers, "%d%10d%10d%12d%20d%19d", shared, s.Weight, s.Limit, s.TTL, s.Tick, s.Token)
 	}
 	return d.call("apply_many_v3", batch.Client, batch.Epoch, batch.GuardEnds, shardsOf(steps), seam.MaxWaitTTL.Microseconds(), bulk,
-		ops, pad(steps, nameOf), pad(steps, idOf), pad(steps, ownerOf), string(numbers))
+		ops, pad(steps, nameOf), pad(steps, idOf), pad(steps, ownerOf), ownText(numbers))
 }
 
 // callOne returns the statement that tries to apply a batch of one step.
 func (d *dialect) callOne(batch sqlqueue.Batch) string {
 	s := batch.Steps[0]
 	return d.call("apply_one_v3", withTerms(s.Terms,
-		batch.Client, batch.Epoch, seam.MaxWaitTTL.Microseconds(), string(s.Op[:1]), shardOf(string(s.Name)), []byte(s.Name), []byte(s.ID))...)
+		batch.Client, batch.Epoch, seam.MaxWaitTTL.Microseconds(), s.Op[:1], shardOf(string(s.Name)), s.Name, s.ID)...)
 }
 
 // callJoins returns the statement that tries to apply a batch of joins of free names,
@@ -86,7 +90,7 @@ func (d *dialect) callLeaves(batch sqlqueue.Batch) string {
 
 // withTerms appends a step's owner, mode, tick and TTL to the arguments.
 func withTerms(t sqlqueue.Terms, args ...any) []any {
-	return append(args, []byte(t.Owner), t.Shared, t.Weight, t.Limit, t.Tick, t.TTL)
+	return append(args, t.Owner, t.Shared, t.Weight, t.Limit, t.Tick, t.TTL)
 }
 
 // claims returns the number of steps, the widths of a name and an id, and the names and ids.

@@ -479,7 +479,8 @@ END //
 
 -- Takes a batch of joins and tries that have the same terms, if all their names are free.
 -- The names differ, so they share one token, which it returns. Otherwise it returns NULL,
--- and has changed nothing.
+-- and has changed nothing. A batch that has most of the shards locks them all, which is
+-- cheaper than picking them out.
 CREATE PROCEDURE /*!80029 IF NOT EXISTS */ /*M! IF NOT EXISTS */ baton_join_many_v3(
     total INT, name_width INT, id_width INT, names MEDIUMBLOB, ids BLOB, epoch BIGINT, shards INT,
     s_owner VARBINARY(256), s_shared BOOLEAN, s_weight INT, s_permits INT, s_tick BIGINT, s_ttl BIGINT)
@@ -495,7 +496,7 @@ BEGIN
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     START TRANSACTION;
     -- This both locks the names and draws the token, which is the clock.
-    IF BIT_COUNT(shards) > 12 THEN -- taking all the shards is then cheaper than picking them out
+    IF BIT_COUNT(shards) > 12 THEN
         SET shards = 65535;
         UPDATE baton_shards SET token = clock WHERE token < clock LIMIT 16; -- LIMIT is for sql_safe_updates
     ELSE
@@ -505,7 +506,7 @@ BEGIN
             IF(shards & 256, 8, NULL), IF(shards & 512, 9, NULL), IF(shards & 1024, 10, NULL), IF(shards & 2048, 11, NULL),
             IF(shards & 4096, 12, NULL), IF(shards & 8192, 13, NULL), IF(shards & 16384, 14, NULL), IF(shards & 32768, 15, NULL));
     END IF;
-    IF ROW_COUNT() = BIT_COUNT(shards) THEN
+    IF ROW_COUNT() = BIT_COUNT(shards) THEN -- of whichever UPDATE ran
         SELECT COUNT(*) = 0 INTO free FROM baton_positions FORCE INDEX (PRIMARY) STRAIGHT_JOIN baton_claims FORCE INDEX (PRIMARY)
             ON name = TRIM(TRAILING x'00' FROM SUBSTRING(names, n * name_width + 1, name_width)) WHERE n < total;
     END IF;

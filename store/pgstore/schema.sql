@@ -417,15 +417,16 @@ END $$;
 -- that finds one missing then reads the version, and stops.
 --
 -- Each setting and each expression adds to the time of a lone step. So the first two
--- functions lock the name and then read the clock in one expression, and set up the
--- planner as baton_apply_v3 does only where a queue may be long.
+-- functions set enable_bitmapscan and plan_cache_mode only once they have met another
+-- claim. They also lock the name and read the clock in one expression. The lock's result
+-- is never NULL, and the CASE only makes sure that the lock comes first.
 
 -- Takes a join or try of a free name, and returns its token. If may_wait is set, it also
 -- takes a join that must wait, and returns the outcome. Otherwise it returns NULL.
 CREATE OR REPLACE FUNCTION baton_join_one_v3(
     client text, epoch bigint, wait_ttl bigint, may_wait boolean, hex_name text, s_id text,
     s_owner bytea, s_shared boolean, s_weight integer, s_permits integer, s_tick bigint, s_ttl bigint) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = 5000 AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '5s' AS $$
 DECLARE
     unused    text; -- an assignment costs much less than PERFORM
     clock     bigint;
@@ -443,7 +444,7 @@ BEGIN
     INSERT INTO baton_claims (name, place, id, owner, shared, weight, permits, tick, token, held, since, expires)
     SELECT decode(hex_name, 'hex'), clock, s_id, s_owner, s_shared, s_weight, s_permits, s_tick, baton_token_v3(clock), true, clock, clock + s_ttl
     FROM baton_if_in_epoch_v3(epoch)
-    WHERE NOT EXISTS (SELECT FROM baton_claims WHERE name = decode(hex_name, 'hex'))
+    WHERE (SELECT place FROM baton_claims WHERE name = decode(hex_name, 'hex') ORDER BY place DESC LIMIT 1) IS NULL
     RETURNING token INTO own_token;
     IF FOUND OR NOT may_wait THEN
         RETURN own_token::text;
@@ -462,10 +463,11 @@ BEGIN
         own_token, queue.own_place, CASE WHEN queue.ahead < 16 THEN queue.ahead ELSE queue.own_place - queue.head END, queue.expiry) END;
 END $$;
 
--- Takes the leave of a queue's last claim, and returns "off". It also takes a leave after
--- which the queue starts with an exclusive waiter, and returns the outcome. Otherwise it returns NULL.
+-- Takes the leave of a queue's last claim, and returns the result of set_config, which is "off".
+-- It also takes a leave after which the queue starts with an exclusive waiter, and returns the
+-- outcome. Otherwise it returns NULL.
 CREATE OR REPLACE FUNCTION baton_leave_one_v3(client text, epoch bigint, hex_name text, s_id text) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = 5000 AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '5s' AS $$
 DECLARE
     unused text;
     clock  bigint;

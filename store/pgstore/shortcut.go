@@ -33,7 +33,7 @@ func (d *dialect) applyOne(ctx context.Context, conn *sql.Conn, batch sqlqueue.B
 		outcome, err := batch.ParseOutcome([]byte(reply))
 		return outcome, true, err
 	}
-	answer := sqlqueue.Answer{State: sqlqueue.Left}
+	answer := sqlqueue.Answer{State: sqlqueue.Left} // any other reply says that the step was taken
 	if s.Op != sqlqueue.Leave {
 		answer.State = sqlqueue.Held
 		answer.Token, err = strconv.ParseInt(reply, 10, 64)

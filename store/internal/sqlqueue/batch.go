@@ -110,7 +110,7 @@ func (b Batch) IsOneCommonStep() bool {
 //	R  a holder's renewal, if all steps on its name are such
 //	-  any other step
 //
-// All are - unless the steps are in order of name.
+// Every letter is '-' during a guard, or if the steps are not sorted by name.
 func (b Batch) Bulk() string {
 	letters := bytes.Repeat([]byte{'-'}, len(b.Steps))
 	if b.GuardEnds > 0 || !slices.IsSortedFunc(b.Steps, func(s, t Step) int { return cmp.Compare(s.Name, t.Name) }) {

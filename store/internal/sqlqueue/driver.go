@@ -69,10 +69,11 @@ func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env s
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	var graces graceCache
-	// A call costs the server as much as dozens of steps, so calls overlap only if one is stuck.
+	// A call costs the database as much as dozens of steps. So a further call starts only
+	// for a full batch, or when the latest one is stuck.
 	d.queue = batch.New(batch.Config{
 		Send: func(ctx context.Context, steps []*seam.Step) { d.send(graces.share(ctx), steps) },
-		Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
+		Size: MaxBatch, OverlapAt: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
 		Gather: true, LeavesApart: d.replicated != nil, ShareContexts: true,
 	})
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
@@ -104,7 +105,7 @@ func (d *driver) Submit(step *seam.Step) { d.queue.Add(step) }
 
 func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 	// A batch of leaves may lock rows without their names' locks. If all batches go through
-	// their names in the same order, that makes no deadlock.
+	// their names in the same order, that makes no deadlock. [Batch.Bulk] needs the order too.
 	slices.SortStableFunc(steps, func(a, b *seam.Step) int { return strings.Compare(a.Claim.Name, b.Claim.Name) })
 	encoded, alone := make([]Step, len(steps)), d.waiters.sending(steps)
 	for i, s := range steps {

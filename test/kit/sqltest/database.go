@@ -145,10 +145,10 @@ func IdleTimeoutEndsNoLease(t *testing.T, s Site) {
 	Must(t, lease.Release(t.Context()))
 }
 
-// ClockIsReadAfterTheWait checks that a renewal which waits for its name's lock
-// does not revive a claim that expires meanwhile. The first statement takes
-// that lock for the name "job", and the second counts who waits for it.
-func ClockIsReadAfterTheWait(t *testing.T, s Site, lock, waiting string) {
+// ClockIsReadAfterTheWait checks that a step which waits for its name's lock finds
+// its claim gone if that expires meanwhile. The first statement takes that lock for
+// the name "job", and the second counts who waits for it.
+func ClockIsReadAfterTheWait(t *testing.T, s Site, op seam.Op, lock, waiting string) {
 	driver, db, claim := Driver(t, s.Store(t, nil)), s.Open(t, nil), Claim("job", "SLOW")
 	claim.TTL = time.Second
 	_, err := Step(t, driver, seam.Join, claim)
@@ -160,10 +160,10 @@ func ClockIsReadAfterTheWait(t *testing.T, s Site, lock, waiting string) {
 	Must(t, err)
 	state := make(chan seam.State, 1)
 	go func() {
-		result, _ := Step(t, driver, seam.Renew, claim)
+		result, _ := Step(t, driver, op, claim)
 		state <- result.State
 	}()
-	await.True(t, "the renewal waits", func() bool { return Number(t, db, waiting) > 0 })
+	await.True(t, "the step waits", func() bool { return Number(t, db, waiting) > 0 })
 	<-expired
 	Must(t, tx.Rollback())
 	if got := <-state; got != seam.Gone {

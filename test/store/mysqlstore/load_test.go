@@ -45,6 +45,42 @@ func renewalsShareStatements(t *testing.T, db testserver.Database) {
 	}
 }
 
+// If the procedure for free names declined a batch, the general one would give the same
+// answers, only later. A batch on 14 shards locks two more than its own.
+func batchOfFreeNamesIsNotDeclined(t *testing.T, db testserver.Database) {
+	pool := poolOfOne(t, db, "sql_safe_updates=1")
+	driver := sqltest.Driver(t, newStore(pool))
+	for _, shards := range []uint32{2, 14, 16} {
+		var claims []*seam.Claim
+		for i := 0; len(claims) < 100; i++ {
+			if name := fmt.Sprint("job/", shards, "/", i); crc32.ChecksumIEEE([]byte(name))%16 < shards {
+				claims = append(claims, sqltest.Claim(name, fmt.Sprint("C", shards, "-", i)))
+			}
+		}
+		var wg sync.WaitGroup
+		wg.Add(len(claims))
+		join := func(claim *seam.Claim, then func()) {
+			driver.Submit(&seam.Step{Op: seam.Join, Claim: claim, Deadline: time.Now().Add(time.Minute), Done: func(r seam.Result, err error) {
+				defer wg.Done()
+				if then(); err != nil || r.State != seam.Held {
+					t.Errorf("%s: got %+v, %v", claim.Name, r, err)
+				}
+			}})
+		}
+		join(claims[0], func() { // the steps that are submitted before an answer has been taken go together
+			for _, claim := range claims[1:] {
+				join(claim, func() {})
+			}
+		})
+		wg.Wait()
+		var declined int
+		sqltest.Must(t, pool.QueryRow("SHOW SESSION STATUS LIKE 'Com_rollback'").Scan(new(string), &declined))
+		if declined > 0 {
+			t.Fatalf("%d calls were rolled back for a batch on %d shards", declined, shards)
+		}
+	}
+}
+
 // A batch that waited for a further shard would keep its own locked meanwhile,
 // and on a busy server their names would get next to no grants.
 func stepWaitsOnlyForItsOwnShard(t *testing.T, db testserver.Database) {

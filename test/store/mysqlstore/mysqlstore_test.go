@@ -76,7 +76,7 @@ func testServer(t *testing.T, start func(testserver.T, ...string) *testserver.My
 		"StepWaitsOnlyForItsOwnShard":       stepWaitsOnlyForItsOwnShard,
 		"SafeUpdatesChangeNothing":          safeUpdatesChangeNothing,
 		"JoinsOnFewShardsKeepEveryRule":     joinsOnFewShardsKeepEveryRule,
-		"JoinsOnAllShardsAreSafeUpdates":    joinsOnAllShardsAreSafeUpdates,
+		"BatchOfFreeNamesIsNotDeclined":     batchOfFreeNamesIsNotDeclined,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -123,7 +123,7 @@ func idleTimeoutEndsNoLease(t *testing.T, db testserver.Database) {
 }
 
 func clockIsReadAfterTheWait(t *testing.T, db testserver.Database) {
-	sqltest.ClockIsReadAfterTheWait(t, sqltest.On(db, newStore),
+	sqltest.ClockIsReadAfterTheWait(t, sqltest.On(db, newStore), seam.Renew,
 		"SELECT token FROM baton_shards WHERE shard = CRC32('job') % 16 FOR UPDATE",
 		"SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'SELECT COUNT(*), MAX(token)%'")
 }
@@ -206,10 +206,6 @@ func safeUpdatesChangeNothing(t *testing.T, db testserver.Database) {
 
 func joinsOnFewShardsKeepEveryRule(t *testing.T, db testserver.Database) {
 	sqltest.JoinsKeepEveryRule(t, sqltest.On(db, newStore), 8)
-}
-
-func joinsOnAllShardsAreSafeUpdates(t *testing.T, db testserver.Database) {
-	sqltest.JoinsKeepEveryRule(t, sqltest.On(db, newStore, "sql_safe_updates=1"), 100)
 }
 
 func namelessCertificateServes(t *testing.T, url string, cert testcert.Cert) {

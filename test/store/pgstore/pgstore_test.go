@@ -156,9 +156,11 @@ func idleTimeoutEndsNoLease(t *testing.T, server *testserver.Postgres) {
 }
 
 func clockIsReadAfterTheWait(t *testing.T, server *testserver.Postgres) {
-	sqltest.ClockIsReadAfterTheWait(t, inSchema(t, server)(t),
-		"SELECT pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(encode('job', 'hex')))",
-		"SELECT count(*) FROM pg_locks WHERE classid = 'baton_claims'::regclass AND NOT granted")
+	for _, op := range []seam.Op{seam.Renew, seam.Leave} {
+		sqltest.ClockIsReadAfterTheWait(t, inSchema(t, server)(t), op,
+			"SELECT pg_advisory_xact_lock('baton_claims'::regclass::oid::integer, hashtext(encode('job', 'hex')))",
+			"SELECT count(*) FROM pg_locks WHERE classid = 'baton_claims'::regclass AND NOT granted")
+	}
 }
 
 func publishedSchemaServesALesserRole(t *testing.T, server *testserver.Postgres) {
