@@ -68,13 +68,12 @@ func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error {
 }
 
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
-	bulk := batch.Bulk()
+	bulk := "-"
 	if batch.IsOneCommonStep() {
 		if outcome, taken, err := d.applyOne(ctx, conn, batch); taken || err != nil {
 			return outcome, err
 		}
-		bulk = "-"
-	} else if strings.ContainsAny(bulk, "JL") {
+	} else if bulk = batch.Bulk(); strings.ContainsAny(bulk, "JL") {
 		return d.shortcut(ctx, conn, batch, bulk)
 	}
 	steps, err := json.Marshal(batch.Steps)
