@@ -69,11 +69,10 @@ func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env s
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	var graces graceCache
-	// A call costs the database as much as dozens of steps. So a further call starts only
-	// for a full batch, or when the latest one is stuck.
+	// A call costs the server as much as dozens of steps, so calls overlap only if one is stuck.
 	d.queue = batch.New(batch.Config{
 		Send: func(ctx context.Context, steps []*seam.Step) { d.send(graces.share(ctx), steps) },
-		Size: MaxBatch, OverlapAt: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
+		Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
 		Gather: true, LeavesApart: d.replicated != nil, ShareContexts: true,
 	})
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
