@@ -106,6 +106,10 @@ func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	return nil
 }
 
+// Lane is always the same. Every call waits for the disk, and costs the server as much as
+// dozens of steps, so one large batch beats two that overlap.
+func (*dialect) Lane(string) int { return 0 }
+
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	bulk := batch.Bulk()
 	if bulk == "L" {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"sync/atomic"
 
@@ -66,6 +67,8 @@ func (d *dialect) Create(ctx context.Context, conn *sql.Conn) error {
 	}
 	return cmp.Or(d.findTables(ctx, conn), err)
 }
+
+func (*dialect) Lane(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % 2) }
 
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	bulk := "-"

@@ -118,6 +118,9 @@ func transact(ctx context.Context, conn *sql.Conn, begin string, f func(context.
 	return err
 }
 
+// Lane is always the same, as a file has one writer at a time.
+func (*dialect) Lane(string) int { return 0 }
+
 func (d *dialect) Apply(ctx context.Context, conn *sql.Conn, batch sqlqueue.Batch) (sqlqueue.Outcome, error) {
 	if err := d.file.Load().checkInPlace(); err != nil {
 		return sqlqueue.Outcome{}, err

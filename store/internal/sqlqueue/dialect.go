@@ -44,6 +44,10 @@ type Dialect interface {
 	// Create runs the store's schema.sql. Many clients may call it at once.
 	Create(ctx context.Context, conn *sql.Conn) error
 
+	// Lane returns 0 or 1. The names of one lane are batched together, and the
+	// database should be able to apply a batch of each lane at the same time.
+	Lane(name string) int
+
 	// Apply takes the steps of a batch in order, in one transaction. If [Batch.Bulk] has
 	// a J or an L, it may try a cheaper statement, and answer any step with [Declined].
 	Apply(ctx context.Context, conn *sql.Conn, batch Batch) (Outcome, error)

@@ -25,7 +25,7 @@ type driver struct {
 	dialect  Dialect
 	env      seam.Env
 	client   string // marks the rows of this driver's waiters
-	queue    *batch.Queue
+	lanes    [2]*batch.Queue
 	waiters  *waiters
 	pool     *pool        // nil unless the driver manages the connections to a server
 	ready    atomic.Bool  // the schema has been checked
@@ -68,13 +68,14 @@ func newDriver(db *sql.DB, settings sqlsettings.Settings, dialect Dialect, env s
 		d.guard = seam.GuardLength(settings.Guard)
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	var graces graceCache
-	// A call costs the server as much as dozens of steps, so calls overlap only if one is stuck.
-	d.queue = batch.New(batch.Config{
-		Send: func(ctx context.Context, steps []*seam.Step) { d.send(graces.share(ctx), steps) },
-		Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
-		Gather: true, LeavesApart: d.replicated != nil, ShareContexts: true,
-	})
+	for i := range d.lanes {
+		var graces graceCache
+		d.lanes[i] = batch.New(batch.Config{
+			Send: func(ctx context.Context, steps []*seam.Step) { d.send(graces.share(ctx), steps) },
+			Size: MaxBatch, MaxInFlight: 3, Stall: 50 * time.Millisecond,
+			Gather: true, LeavesApart: d.replicated != nil, ShareContexts: true,
+		})
+	}
 	d.waiters = newWaiters(func() { d.spawn(d.watch) })
 	if settings.OwnPool {
 		db.SetMaxOpenConns(poolSize)
@@ -100,7 +101,7 @@ func (d *driver) spawn(f func(ctx context.Context)) bool {
 
 func (d *driver) Traits() seam.Traits { return seam.Traits{Guard: d.guard} }
 
-func (d *driver) Submit(step *seam.Step) { d.queue.Add(step) }
+func (d *driver) Submit(step *seam.Step) { d.lanes[d.dialect.Lane(step.Claim.Name)].Add(step) }
 
 func (d *driver) send(ctx context.Context, steps []*seam.Step) {
 	// A batch of leaves may lock rows without their names' locks. If all batches go through
@@ -222,7 +223,9 @@ func (d *driver) Close(ctx context.Context) error {
 	d.mu.Lock()
 	d.cancel()
 	d.mu.Unlock()
-	d.queue.Close(ctx)
+	for _, lane := range d.lanes {
+		lane.Close(ctx)
+	}
 	seam.Wait(ctx, &d.wg)
 	d.pool.close()
 	return nil

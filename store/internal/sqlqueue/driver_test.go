@@ -25,10 +25,19 @@ func (c idleConn) Connect(context.Context) (sqldriver.Conn, error) { return c, n
 func (idleConn) Driver() sqldriver.Driver                          { return nil }
 func (idleConn) Close() error                                      { return nil }
 
-// slowDialect grants every claim, and takes a millisecond for each step.
+// slowDialect grants every claim, and takes a millisecond for each step. One
+// name in every so many is in the second lane.
 type slowDialect struct {
 	Dialect
-	turn chan struct{}
+	every int
+	turn  chan struct{}
+}
+
+func (d *slowDialect) Lane(name string) int {
+	if n, _ := strconv.Atoi(name); n%d.every == d.every-1 {
+		return 1
+	}
+	return 0
 }
 
 func (d *slowDialect) Apply(_ context.Context, _ *sql.Conn, batch Batch) (outcome Outcome, _ error) {
@@ -53,45 +62,48 @@ func (*slowDialect) Now() string             { return "" }
 func (*slowDialect) Classify(error) Fault    { return Transient }
 func (*slowDialect) Explain(err error) error { return err }
 
-// The engine repeats a step that hangs. If it also repeated those that only wait their
-// turn, the repeats would overload the server.
-func TestABacklogDoesNotSnowball(t *testing.T) {
+// The engine repeats a slow step once a later step in the same backlog is
+// answered. If the two lanes counted as one backlog, the repeats would overload
+// the server.
+func TestLanesDoNotSnowballABacklog(t *testing.T) {
 	const leases, ttl = 4500, 15 * time.Second // renewals take nine tenths of the server
-	synctest.Test(t, func(t *testing.T) {
-		db, dialect := sql.OpenDB(idleConn{}), &slowDialect{turn: make(chan struct{}, 1)}
-		defer db.Close()
-		client, err := baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
-			d := newDriver(db, sqlsettings.Settings{}, dialect, env)
-			d.ready.Store(true)
-			return d, nil
-		}), baton.WithTTL(ttl))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer time.Sleep(ttl) // for the last calls to end
-		defer client.Close()
-		var lost atomic.Int64
-		var wg sync.WaitGroup
-		for i := range leases {
-			time.Sleep(time.Microsecond)
+	for _, every := range []int{3, leases} {
+		synctest.Test(t, func(t *testing.T) {
+			db, dialect := sql.OpenDB(idleConn{}), &slowDialect{every: every, turn: make(chan struct{}, 1)}
+			defer db.Close()
+			client, err := baton.New(seam.NewStore(func(env seam.Env) (seam.Driver, error) {
+				d := newDriver(db, sqlsettings.Settings{}, dialect, env)
+				d.ready.Store(true)
+				return d, nil
+			}), baton.WithTTL(ttl))
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer time.Sleep(ttl) // for the last calls to end
+			defer client.Close()
+			var lost atomic.Int64
+			var wg sync.WaitGroup
+			for i := range leases {
+				time.Sleep(time.Microsecond)
+				wg.Go(func() {
+					lease, err := client.Mutex(strconv.Itoa(i)).Acquire(t.Context())
+					if time.Sleep(5 * ttl); err != nil || lease.Err() != nil {
+						lost.Add(1)
+					}
+				})
+			}
 			wg.Go(func() {
-				lease, err := client.Mutex(strconv.Itoa(i)).Acquire(t.Context())
-				if time.Sleep(5 * ttl); err != nil || lease.Err() != nil {
-					lost.Add(1)
+				trickle := client.Mutex(strconv.Itoa(every*leases + every - 1)) // in the second lane
+				for end := time.Now().Add(5 * ttl); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+					_ = trickle.Do(t.Context(), func(context.Context, *baton.Lease) error { return nil })
 				}
 			})
-		}
-		wg.Go(func() {
-			trickle := client.Mutex("trickle")
-			for end := time.Now().Add(5 * ttl); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-				_ = trickle.Do(t.Context(), func(context.Context, *baton.Lease) error { return nil })
+			wg.Wait()
+			if lost.Load() > 0 {
+				t.Errorf("with one name in %d in the second lane, %d leases were lost", every, lost.Load())
 			}
 		})
-		wg.Wait()
-		if lost.Load() > 0 {
-			t.Errorf("%d leases were lost", lost.Load())
-		}
-	})
+	}
 }
 
 // MySQL takes a batch of leaves without locking their names, so two batches that went

@@ -121,7 +121,7 @@ func (d *driver) epoch(ctx context.Context, conn *sql.Conn, maxAge time.Duration
 		e.trust = d.guard
 	}
 	for {
-		// Another call may have found a later epoch meanwhile.
+		// Another lane may have found a later epoch meanwhile.
 		if known := d.known.Load(); known != nil && known.started > e.started || d.known.CompareAndSwap(known, &e) {
 			return e, nil
 		}

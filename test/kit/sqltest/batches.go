@@ -2,6 +2,7 @@ package sqltest
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -162,8 +163,10 @@ func JoinsKeepEveryRule(t *testing.T, s Site, count int) {
 func BatchGrantsNothingAfter(t *testing.T, s Site, change string) {
 	driver, db := Driver(t, s.Store(t, nil)), s.Open(t, nil)
 	var claims []*seam.Claim
-	for i := range 20 {
-		claims = append(claims, Claim(fmt.Sprint("batch/", i), fmt.Sprint("B", i)))
+	for i := 0; len(claims) < 20; i++ {
+		if name := fmt.Sprint("batch/", i); crc32.ChecksumIEEE([]byte(name))%2 == 0 { // the same lane on PostgreSQL
+			claims = append(claims, Claim(name, fmt.Sprint("B", i)))
+		}
 	}
 	var wg sync.WaitGroup
 	wg.Add(len(claims))
