@@ -60,7 +60,6 @@ type Job struct {
 	resumed    time.Time // when a pause ended that covered NextTick
 	unreadable bool
 	restored   bool // the store lost Pause, and a runner put it back
-	unrecorded bool // a tick that was due is marked, and its run is not on record
 }
 
 // Run is one machine's work on a tick. Its times are by the runner's clock.
@@ -98,10 +97,10 @@ func (j Job) StateAfter(late time.Duration) JobState {
 }
 
 // Trouble returns why the job needs attention, or "" if it does not. A job is in
-// trouble while its last finished run did not succeed, while its next tick is more
-// than late in the past, while its mark is in the future, and while its record
-// cannot be read. A paused job is not, unless a runner has restored its pause after
-// the store lost it.
+// trouble while its last finished run did not succeed or is not on record, while its
+// next tick is more than late in the past, while its mark is in the future, and while
+// its record cannot be read. A paused job is not, unless a runner has restored its
+// pause after the store lost it.
 func (j Job) Trouble(late time.Duration) string {
 	last := JobSucceeded
 	if i := slices.IndexFunc(j.Runs, func(r Run) bool { return r.Outcome != JobRunning }); i >= 0 {
@@ -120,7 +119,7 @@ func (j Job) Trouble(late time.Duration) string {
 		return "it is overdue"
 	case j.isLate(late):
 		return "it is still running past its next tick"
-	case last == JobUnknown, state == JobUnknown && len(j.Runs) > 0, j.unrecorded:
+	case last == JobUnknown, state == JobUnknown:
 		return "its last tick may not have run"
 	case last != JobSucceeded:
 		return "its last run " + string(last)
@@ -196,7 +195,7 @@ func (c *Client) jobOf(ctx context.Context, name string, record jobs.Record) (Jo
 
 func newJob(name string, r jobs.Record) Job {
 	j := Job{Name: name, LastTick: fromMillis(r.Mark.Tick), LastSuccess: fromMillis(r.LastSuccess), unreadable: r.Damage != nil}
-	if j.unrecorded = r.Unrecorded() && r.NextTick != 0 && r.NextTick <= r.Mark.Tick; !j.unrecorded {
+	if r.NextTick > r.Mark.Tick || !r.Unrecorded() { // otherwise a runner took that tick and left no record
 		j.NextTick = fromMillis(r.NextTick)
 	}
 	if p, now := r.Pause, time.Now().UnixMilli(); p.Active(now) {

@@ -269,11 +269,11 @@ func TestTickInDoubtFailsAloudUntilSomebodyRunsIt(t *testing.T) {
 	}
 }
 
-func TestTickThatLeftNoRecordIsTroubleIfItWasDue(t *testing.T) {
-	for due, want := range map[bool]string{true: "its last tick may not have run", false: ""} {
+func TestTickThatLeftNoRecordIsTrouble(t *testing.T) {
+	for _, scheduled := range []bool{true, false} {
 		simulate(t, func(w *world) {
 			a := w.process()
-			if due {
+			if scheduled {
 				_, err := jobs.Of(a.Client).Announce(w.ctx, "job", jobs.Plan{Next: time.Now(), Schedule: "@daily"})
 				w.ok(err)
 			}
@@ -284,7 +284,7 @@ func TestTickThatLeftNoRecordIsTroubleIfItWasDue(t *testing.T) {
 			})
 			w.ok(err)
 			equal(w, "the state", w.job(a).State, baton.JobUnknown)
-			w.trouble(a, want)
+			w.trouble(a, "its last tick may not have run")
 		})
 	}
 }

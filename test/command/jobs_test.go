@@ -30,7 +30,7 @@ func operatorSeesHowAJobWent(s *site) {
 
 	running := s.baton("once --owner db-2 --tick "+tick(2)+" NAME", record+";"+until("done")+"exit 3")
 	s.awaitLines("ran", 1)
-	s.await("the run is on record", func() bool { return s.job().State == "running" })
+	s.await("the job runs", func() bool { return s.job().State == "running" })
 	s.write("done", "")
 	running.expect(3)
 	s.baton("jobs --check NAME").expect(1, "failed", "db-2", "exit status 3")
@@ -47,7 +47,8 @@ func operatorSeesHowAJobWent(s *site) {
 func TestKilledRunnerShowsAsDied(t *testing.T) {
 	s := newSite(t, "")
 	runner := s.baton("once"+shortTTL+"--tick "+tick(1)+" NAME", until("done"))
-	s.await("the run is on record", func() bool { return strings.Contains(s.baton("jobs").expect(0).output(), "running") })
+	s.await("the job runs", func() bool { return strings.Contains(s.baton("jobs").expect(0).output(), "running") })
+	s.await("the run is on record", func() bool { return s.job().Runs[0].Attempts == 1 }) // before that, only its claim shows it
 	runner.signal(syscall.SIGKILL)
 	s.awaitClaims(0)
 	s.baton("jobs --check").expect(1, "died")

@@ -41,7 +41,7 @@ func (p *peer) awaitRunning() {
 	p.f.eventually("the run is on record", func() bool {
 		job, err := p.Job(p.f.ctx, name)
 		p.f.ok(err)
-		return job.State == baton.JobRunning
+		return job.State == baton.JobRunning && job.Runs[0].Attempts == 1 // before that, only its claim shows it
 	})
 }
 
