@@ -31,7 +31,7 @@ const maxLead = 24 * time.Hour
 // more than a minute in the future stops it. Errors are otherwise those of [Lock.Do].
 //
 // Each run is recorded for [Client.Jobs], with fn's error. A record that cannot
-// be written is logged, and changes nothing else.
+// be written is logged and does not stop the run, but leaves the job in trouble.
 func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func, opts ...Option) (ran bool, err error) {
 	l := c.newLock(inOnce, []string{name}, opts)
 	l.err = cmp.Or(l.err, checkTicks(tick, l.nextTick))

@@ -37,8 +37,9 @@ type recorder struct {
 	err     error     // the function's
 	notes   notes
 
-	stopStart func() // ends the attempts to record the start; nil if there are none
-	startErr  error  // why the start is not on record; valid after stopStart
+	// stopStart ends the attempts to record the start, within grace. It is nil if there are none.
+	stopStart func(grace time.Duration)
+	startErr  error // why the start is not on record; valid after stopStart
 }
 
 // Ending is how a run ended.
@@ -55,14 +56,21 @@ func (t *Turn) recordStart(ctx context.Context) {
 	}
 	t.started = time.Now()
 	entry, done := t.entry(runlog.Running), make(chan struct{})
-	writeCtx, cancel := context.WithCancel(t.values)
-	t.stopStart = func() {
-		cancel()
+	writeCtx, cancel := context.WithCancelCause(t.values)
+	t.stopStart = func(grace time.Duration) {
+		if grace > 0 {
+			select {
+			case <-done:
+			case <-time.After(grace):
+				cancel(context.DeadlineExceeded)
+			}
+		}
+		cancel(nil)
 		<-done
 	}
 	go func() {
 		defer close(done)
-		if t.startErr = t.write(writeCtx, entry, fewErrors); t.startErr != nil && writeCtx.Err() == nil {
+		if t.startErr = t.write(writeCtx, entry, fewErrors); t.startErr != nil && !errors.Is(context.Cause(writeCtx), context.Canceled) {
 			t.recordFailed("baton: the run could not be recorded", t.startErr)
 		}
 	}()
@@ -95,7 +103,11 @@ func (t *Turn) call(ctx context.Context, fn func(context.Context) error) error {
 // other way writes nothing, and shows as having died.
 func (t *Turn) End() *Ending {
 	if t.stopStart != nil {
-		t.stopStart()
+		var grace time.Duration
+		if errors.Is(t.err, runlog.ErrDied) && t.Lease.Loss() == nil {
+			grace = min(t.TTL/3, shortestEndWait) // no end is written, so the start is the run's only record
+		}
+		t.stopStart(grace)
 	}
 	if t.ended.IsZero() {
 		return nil

@@ -30,7 +30,8 @@ States:
 
 With --check, the exit code is 1 if there is no job, or if one is in trouble: its
 last finished run did not succeed, its next tick passed more than --late ago, its
-mark is in the future, or its state is unknown. A paused job is never in trouble.`
+mark is in the future, or its state is unknown. A paused job is in trouble only
+if the store has lost its pause.`
 
 // defaultLate is how long after its next tick a job is in trouble, unless --late says.
 const defaultLate = time.Minute

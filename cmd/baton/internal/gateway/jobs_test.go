@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/baton/baton"
 	"github.com/baton/baton/internal/core/seam"
+	"github.com/baton/baton/internal/testkit/faultdriver"
 )
 
 const aTick = `"name": "job", "tick": "1999-12-01T03:00:00Z"`
@@ -45,6 +47,29 @@ func TestRunGoesOnAcrossGatewaysAndIsRecorded(t *testing.T) {
 		if runs := f.job().Runs; len(runs) != 1 || !runs[0].Started.Equal(start) || !runs[0].Ended.Equal(time.Now()) {
 			f.Errorf("the runs are %+v", runs)
 		}
+	})
+}
+
+func TestStartOfARunIsRecordedOnASlowStore(t *testing.T) {
+	withTwoGateways(t, func(f *fixture, a, b *node) {
+		c := f.caller("one", aTick+`, "ttl_ms": 30000`)
+		c.ask(a, granted)
+		// The first write of the record fails, after a run has stopped waiting for it.
+		b.faults.DelayReplies(1100 * time.Millisecond)
+		var written atomic.Bool
+		b.faults.Intercept(func(op seam.Op, _ *seam.Claim) faultdriver.Action {
+			if op == faultdriver.OpWriteRuns && !written.Swap(true) {
+				return faultdriver.DropRequest
+			}
+			return faultdriver.Pass
+		})
+		replies := b.post(false, c.entry())
+		for replies[c.id].State == pending {
+			replies = b.post(false, c.entry())
+		}
+		c.take(replies, held)
+		time.Sleep(time.Minute) // the caller falls silent
+		f.expectLastRun(baton.JobDied, "")
 	})
 }
 
