@@ -61,6 +61,25 @@ func Together(t *testing.T, driver seam.Driver, op seam.Op, claims []*seam.Claim
 	return results
 }
 
+// JoinInOneBatch joins the first claim alone, and then all the others in one batch. It
+// calls check with each answer, and with the first before the batch is sent.
+func JoinInOneBatch(driver seam.Driver, claims []*seam.Claim, check func(*seam.Claim, seam.Result, error)) {
+	var wg sync.WaitGroup
+	var join func(claim *seam.Claim, others []*seam.Claim)
+	join = func(claim *seam.Claim, others []*seam.Claim) {
+		wg.Add(1)
+		driver.Submit(&seam.Step{Op: seam.Join, Claim: claim, Deadline: time.Now().Add(hangLimit), Done: func(result seam.Result, err error) {
+			defer wg.Done()
+			check(claim, result, err)
+			for _, other := range others { // the steps that are submitted before Done returns go together
+				join(other, nil)
+			}
+		}})
+	}
+	join(claims[0], claims[1:])
+	wg.Wait()
+}
+
 func renewalsInBulkReviveNothing(t *testing.T, s Site) {
 	driver, db := Driver(t, s.Store(t, nil)), s.Open(t, nil)
 	var claims []*seam.Claim
@@ -168,25 +187,15 @@ func BatchGrantsNothingAfter(t *testing.T, s Site, change string) {
 			claims = append(claims, Claim(name, fmt.Sprint("B", i)))
 		}
 	}
-	var wg sync.WaitGroup
-	wg.Add(len(claims))
-	deadline := time.Now().Add(hangLimit)
-	// The steps that are submitted before an answer has been taken go together.
-	driver.Submit(&seam.Step{Op: seam.Join, Claim: claims[0], Deadline: deadline, Done: func(first seam.Result, err error) {
-		defer wg.Done()
-		if _, changeErr := db.Exec(change); first.State != seam.Held || changeErr != nil {
-			t.Errorf("the first join got %+v, %v, and the change %v", first, err, changeErr)
+	JoinInOneBatch(driver, claims, func(claim *seam.Claim, got seam.Result, err error) {
+		if claim == claims[0] {
+			if _, changeErr := db.Exec(change); got.State != seam.Held || changeErr != nil {
+				t.Errorf("the first join got %+v, %v, and the change %v", got, err, changeErr)
+			}
+		} else if err == nil && got.State != seam.Guarded {
+			t.Errorf("after %s, %s got %+v", change, claim.Name, got)
 		}
-		for _, claim := range claims[1:] {
-			driver.Submit(&seam.Step{Op: seam.Join, Claim: claim, Deadline: deadline, Done: func(got seam.Result, err error) {
-				defer wg.Done()
-				if err == nil && got.State != seam.Guarded {
-					t.Errorf("after %s, %s got %+v", change, claim.Name, got)
-				}
-			}})
-		}
-	}})
-	wg.Wait()
+	})
 }
 
 func batchesCheckTheVersionAndTheEpoch(t *testing.T, s Site) {

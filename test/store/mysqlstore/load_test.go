@@ -3,9 +3,7 @@ package mysqlstore_test
 import (
 	"fmt"
 	"hash/crc32"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/baton/baton/internal/core/seam"
 	"github.com/baton/baton/test/kit/sqltest"
@@ -25,17 +23,11 @@ func renewalsShareStatements(t *testing.T, db testserver.Database) {
 		return n
 	}
 	stepAll := func(op seam.Op) {
-		var wg sync.WaitGroup
-		wg.Add(len(claims))
-		for _, claim := range claims {
-			driver.Submit(&seam.Step{Op: op, Claim: claim, Deadline: time.Now().Add(time.Minute), Done: func(r seam.Result, err error) {
-				defer wg.Done()
-				if err != nil || r.State != seam.Held {
-					t.Errorf("%s: got %+v, %v", claim.Name, r, err)
-				}
-			}})
+		for i, r := range sqltest.Together(t, driver, op, claims) {
+			if r.State != seam.Held {
+				t.Errorf("%s: got %+v", claims[i].Name, r)
+			}
 		}
-		wg.Wait()
 	}
 	stepAll(seam.Join)
 	before := updates()
@@ -57,22 +49,11 @@ func batchOfFreeNamesIsNotDeclined(t *testing.T, db testserver.Database) {
 				claims = append(claims, sqltest.Claim(name, fmt.Sprint("C", shards, "-", i)))
 			}
 		}
-		var wg sync.WaitGroup
-		wg.Add(len(claims))
-		join := func(claim *seam.Claim, then func()) {
-			driver.Submit(&seam.Step{Op: seam.Join, Claim: claim, Deadline: time.Now().Add(time.Minute), Done: func(r seam.Result, err error) {
-				defer wg.Done()
-				if then(); err != nil || r.State != seam.Held {
-					t.Errorf("%s: got %+v, %v", claim.Name, r, err)
-				}
-			}})
-		}
-		join(claims[0], func() { // the steps that are submitted before an answer has been taken go together
-			for _, claim := range claims[1:] {
-				join(claim, func() {})
+		sqltest.JoinInOneBatch(driver, claims, func(claim *seam.Claim, r seam.Result, err error) {
+			if err != nil || r.State != seam.Held {
+				t.Errorf("%s: got %+v, %v", claim.Name, r, err)
 			}
 		})
-		wg.Wait()
 		var declined int
 		sqltest.Must(t, pool.QueryRow("SHOW SESSION STATUS LIKE 'Com_rollback'").Scan(new(string), &declined))
 		if declined > 0 {
