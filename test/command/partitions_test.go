@@ -49,8 +49,8 @@ func TestPartitionsMoveOnlyOnceTheirCommandsHaveGone(t *testing.T) {
 
 func TestPartitionWhoseCommandEndsStopsTheOthers(t *testing.T) {
 	s := newSite(t, "")
-	s.baton("partitions --grace 0.2 NAME 2", `if [ $BATON_PARTITION = 0 ]; then `+until("pid")+`exit 3; fi
-		trap '' TERM; echo $$ >pid; `+until("never")).expect(3)
+	s.baton("partitions --grace 0.2 NAME 2", `if [ $BATON_PARTITION = 0 ]; then `+until("ready")+`exit 3; fi
+		trap '' TERM; echo $$ >pid; touch ready; `+until("never")).expect(3)
 	if !dead(s.pid()) {
 		t.Error("the command that ignores TERM is still running")
 	}
