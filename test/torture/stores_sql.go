@@ -5,6 +5,7 @@ package torture
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"path/filepath"
 	"time"
 
@@ -76,8 +77,8 @@ func claimRows(db *sql.DB) func() ([]string, error) {
 				return nil, err
 			}
 			// The name of a latch is not used again, so its expired claim stays until the next sweep.
-			if !engine.IsLatch(name) || expires > time.Now().UnixMicro() {
-				claims = append(claims, "a claim of "+owner+" on "+name)
+			if left := time.Until(time.UnixMicro(expires)); !engine.IsLatch(name) || left > 0 {
+				claims = append(claims, fmt.Sprintf("a claim of %s on %s, which expires in %v", owner, name, left))
 			}
 		}
 		return claims, rows.Err()

@@ -5,6 +5,7 @@ package client
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -80,12 +81,17 @@ func (c *caller) inCrowd() {
 func (p *process) sweep() {
 	const together = 32
 	var callers sync.WaitGroup
-	orders := p.orders.Load()
+	orders, names := p.orders.Load(), p.spread
+	if p.Batches && len(names) > 0 {
+		// Even with no fault, a request can reach one gateway after its release has reached
+		// another. Its claim then stays until it expires, and the last of the load may leave one.
+		names = slices.Concat(names, p.Load.Names())
+	}
 	for first := range together {
 		c := p.newCaller()
 		callers.Go(func() {
-			for i := first*orders.Shares + orders.Share; i < len(p.spread); i += together * orders.Shares {
-				r := request{names: p.spread[i : i+1], wait: LongestWait}
+			for i := first*orders.Shares + orders.Share; i < len(names); i += together * orders.Shares {
+				r := request{names: names[i : i+1], wait: LongestWait}
 				for !c.do(context.Background(), r, c.brief) {
 					c.backOff()
 				}
