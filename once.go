@@ -30,8 +30,9 @@ const maxLead = 24 * time.Hour
 // calling fn, if the store has lost data and the tick may have run, or if a mark
 // more than a minute in the future stops it. Errors are otherwise those of [Lock.Do].
 //
-// Each run is recorded for [Client.Jobs], with fn's error. A record that cannot
-// be written is logged and does not stop the run, but leaves the job in trouble.
+// Each run is recorded for [Client.Jobs], with fn's error. If the record cannot be
+// written, that is logged and the run goes on. A run whose end is not recorded
+// leaves its job in trouble; see [Job.Trouble].
 func (c *Client) Once(ctx context.Context, name string, tick time.Time, fn Func, opts ...Option) (ran bool, err error) {
 	l := c.newLock(inOnce, []string{name}, opts)
 	l.err = cmp.Or(l.err, checkTicks(tick, l.nextTick))

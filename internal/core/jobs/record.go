@@ -37,7 +37,8 @@ type recorder struct {
 	err     error     // the function's
 	notes   notes
 
-	// stopStart ends the attempts to record the start, within grace. It is nil if there are none.
+	// stopStart lets the attempts to record the start go on for grace, and then ends them.
+	// It is nil if there are none.
 	stopStart func(grace time.Duration)
 	startErr  error // why the start is not on record; valid after stopStart
 }
@@ -62,7 +63,7 @@ func (t *Turn) recordStart(ctx context.Context) {
 			select {
 			case <-done:
 			case <-time.After(grace):
-				cancel(context.DeadlineExceeded)
+				cancel(context.DeadlineExceeded) // with this cause, the failure is logged
 			}
 		}
 		cancel(nil)

@@ -62,7 +62,7 @@ func Together(t *testing.T, driver seam.Driver, op seam.Op, claims []*seam.Claim
 }
 
 // JoinInOneBatch joins the first claim alone, and then all the others in one batch. It
-// calls check with each answer, and with the first before the batch is sent.
+// calls check with each answer. The batch is sent after the first call of check returns.
 func JoinInOneBatch(driver seam.Driver, claims []*seam.Claim, check func(*seam.Claim, seam.Result, error)) {
 	var wg sync.WaitGroup
 	var join func(claim *seam.Claim, others []*seam.Claim)

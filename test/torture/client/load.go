@@ -84,7 +84,7 @@ func (p *process) sweep() {
 	orders, names := p.orders.Load(), p.spread
 	if p.Batches && len(names) > 0 {
 		// Even with no fault, a request can reach one gateway after its release has reached
-		// another. Its claim then stays until it expires, and the last of the load may leave one.
+		// another. Its claim then stays in the store, so the few busy names are taken once more too.
 		names = slices.Concat(names, p.Load.Names())
 	}
 	for first := range together {

@@ -54,11 +54,11 @@ func TestStartOfARunIsRecordedOnASlowStore(t *testing.T) {
 	withTwoGateways(t, func(f *fixture, a, b *node) {
 		c := f.caller("one", aTick+`, "ttl_ms": 30000`)
 		c.ask(a, granted)
-		// The first write of the record fails, after a run has stopped waiting for it.
+		// The first write of the record fails, and later than the second that a run waits for it.
 		b.faults.DelayReplies(1100 * time.Millisecond)
-		var written atomic.Bool
+		var dropped atomic.Bool
 		b.faults.Intercept(func(op seam.Op, _ *seam.Claim) faultdriver.Action {
-			if op == faultdriver.OpWriteRuns && !written.Swap(true) {
+			if op == faultdriver.OpWriteRuns && !dropped.Swap(true) {
 				return faultdriver.DropRequest
 			}
 			return faultdriver.Pass
