@@ -85,8 +85,7 @@ type driver struct {
 	// mu guards the fields below and every claim. It is not held during a call
 	// to a node or to the engine.
 	mu           sync.Mutex
-	waiting      map[string]*localWaiters  // by name
-	writing      map[string]*pendingWrites // by name
+	waiting      map[string]*localWaiters // by name
 	independence independence
 }
 
@@ -99,7 +98,7 @@ func open(env seam.Env, clients []redis.UniversalClient, cfg config) (seam.Drive
 	}
 	d := &driver{
 		config: cfg, env: env, quorum: len(clients)/2 + 1,
-		waiting: map[string]*localWaiters{}, writing: map[string]*pendingWrites{},
+		waiting: map[string]*localWaiters{},
 	}
 	for i, client := range clients {
 		n, err := redisnode.New(redisnode.Config{

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"github.com/baton/baton/internal/core/seam"
 	"github.com/baton/baton/store/internal/redisnode"
@@ -23,8 +24,8 @@ func (d *driver) Mark(ctx context.Context, of *seam.Claim) (seam.MarkResult, err
 	if storedID == "" {
 		return seam.NotHeld, nil
 	}
-	a := askToWrite(ctx, d, of.Name, len(d.nodes), func(ctx context.Context, i int) (seam.MarkResult, error) {
-		return d.nodes[i].MarkAs(ctx, of, storedID)
+	a := askToWrite(ctx, d, len(d.nodes), func(ctx context.Context, i int, awaited func() bool) (seam.MarkResult, error) {
+		return d.nodes[i].MarkAs(ctx, of, storedID, awaited)
 	}, func(a answers[seam.MarkResult]) bool {
 		// A node that is slow to answer can still end the doubt of others.
 		result := d.markResult(a.values)
@@ -56,71 +57,25 @@ func (d *driver) markResult(results []seam.MarkResult) seam.MarkResult {
 	return 0
 }
 
-// pendingWrites counts the calls that are writing one job to the nodes. A write
-// returns at a majority, and could otherwise reach a slow node after a Forget.
-type pendingWrites struct {
-	calls int
-	done  chan struct{} // closed when none is left
-}
-
-// askToWrite is [ask] for a call that writes a job. Forget and Close wait for such calls.
-func askToWrite[T any](ctx context.Context, d *driver, name string, enough int,
-	call func(context.Context, int) (T, error), decided func(answers[T]) bool,
+// askToWrite is [ask] for a call that writes a job, which Close waits for. The call's
+// argument awaited reports whether askToWrite has yet to return.
+func askToWrite[T any](ctx context.Context, d *driver, enough int,
+	call func(ctx context.Context, node int, awaited func() bool) (T, error), decided func(answers[T]) bool,
 ) answers[T] {
-	ended := d.beginWrites(name)
+	var returned atomic.Bool
+	defer returned.Store(true)
 	return ask(ctx, d, enough, func(ctx context.Context, i int) (T, error) {
-		defer ended()
 		d.nodes[i].changes.Add(1)
 		defer d.nodes[i].changes.Add(-1)
-		return call(ctx, i)
+		return call(ctx, i, func() bool { return !returned.Load() })
 	}, decided)
-}
-
-// beginWrites counts a call to each node, and returns what each must call at its end.
-func (d *driver) beginWrites(name string) (ended func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	w := d.writing[name]
-	if w == nil {
-		w = &pendingWrites{done: make(chan struct{})}
-		d.writing[name] = w
-	}
-	w.calls += len(d.nodes)
-	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if w.calls--; w.calls == 0 {
-			delete(d.writing, name)
-			close(w.done)
-		}
-	}
-}
-
-func (d *driver) awaitWrites(ctx context.Context, name string) error {
-	d.mu.Lock()
-	w := d.writing[name]
-	d.mu.Unlock()
-	if w == nil {
-		return nil
-	}
-	select {
-	case <-w.done:
-		return nil
-	case <-d.life.Done():
-		return seam.ErrDriverClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // Forget needs every node, as a mark on any one of them counts. A reader can copy the
 // log from a node that still has it to one that has dropped it, so Forget goes on
-// until it finds nothing.
+// until it finds nothing. The nodes then refuse the copies of earlier writes that arrive late.
 func (d *driver) Forget(ctx context.Context, name string) error {
 	for {
-		if err := d.awaitWrites(ctx, name); err != nil {
-			return err
-		}
 		a := ask(ctx, d, len(d.nodes), func(ctx context.Context, i int) (bool, error) { return d.nodes[i].DropJob(ctx, name) }, nil)
 		for i, err := range a.errs {
 			if err != nil {

@@ -99,7 +99,7 @@ func (d *driver) ballot(ctx context.Context, name string, p *proposal) (none red
 		log.Writers = append([]string{p.id}, base.Writers[:min(len(base.Writers), keptWriters-1)]...)
 	}
 	accepts := func(a answers[bool]) int { return count(a.values, func(accepted bool) bool { return accepted }) }
-	votes := askToWrite(ctx, d, name, d.quorum, func(ctx context.Context, i int) (bool, error) {
+	votes := askToWrite(ctx, d, d.quorum, func(ctx context.Context, i int, _ func() bool) (bool, error) {
 		// A node whose promise came late takes part, unless its copy would have changed the choice.
 		promise, err := awaitPromise(i)
 		if err != nil || !promise.Given || compareCopies(promise.LogCopy, base) > 0 {
@@ -130,10 +130,10 @@ func (d *driver) askForPromises(ctx context.Context, name string, ballot int64) 
 	for i := range replies {
 		replies[i].done = make(chan struct{})
 	}
-	a := askToWrite(ctx, d, name, d.working(), func(ctx context.Context, i int) (redisnode.Promise, error) {
+	a := askToWrite(ctx, d, d.working(), func(ctx context.Context, i int, awaited func() bool) (redisnode.Promise, error) {
 		r := &replies[i]
 		defer close(r.done)
-		r.promise, r.err = d.nodes[i].Promise(ctx, name, ballot)
+		r.promise, r.err = d.nodes[i].Promise(ctx, name, ballot, awaited)
 		return r.promise, r.err
 	}, func(a promises) bool {
 		return refused(a) || count(a.values, func(p redisnode.Promise) bool { return p.Current }) >= d.quorum

@@ -51,11 +51,11 @@ func (n *Node) ReadCopies(ctx context.Context, names []string) (map[string]JobCo
 	})
 }
 
-// Promise asks the node to accept no lower ballot for the run log of a name.
-func (n *Node) Promise(ctx context.Context, name string, ballot int64) (Promise, error) {
-	c := n.logCall(ctx, name, "promise", ballot)
-	given, err := n.run(ctx, confirmed, c)
-	if err != nil {
+// Promise asks the node to accept no lower ballot for the run log of a name. For awaited,
+// see [Node.runAfterForget].
+func (n *Node) Promise(ctx context.Context, name string, ballot int64, awaited func() bool) (Promise, error) {
+	c, given, err := n.runAfterForget(ctx, awaited, func(forgotten int64) *call { return n.logCall(ctx, name, "promise", ballot, forgotten) })
+	if err != nil || given < 0 {
 		return Promise{}, err
 	}
 	answer, _ := c.answers()[0].([]any)

@@ -13,7 +13,8 @@ import (
 // that, and settle.go does the reading and writing.
 
 // Besides the fields of [epochRecord], the hash has copies of claims and a list of
-// jobs, in fields that start with these. claims.lua and jobs.lua describe them.
+// jobs, in fields that start with these. claims.lua and jobs.lua describe them, and
+// the field in which a Redlock node has the time of its last forget.
 const claimField, jobField = "claim ", "job "
 
 // epochRecord is the record of an epoch. Times are Unix ms by the server's clock.

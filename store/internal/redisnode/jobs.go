@@ -21,17 +21,22 @@ var errBadRuns = seam.Permanent(errors.New("the run log of this name is malforme
 
 // Mark implements [seam.Driver].
 func (n *Node) Mark(ctx context.Context, claim *seam.Claim) (seam.MarkResult, error) {
-	return n.MarkAs(ctx, claim, claim.ID)
+	return n.MarkAs(ctx, claim, claim.ID, func() bool { return true })
 }
 
-// MarkAs is Mark for a claim that is stored under another id than its own.
-func (n *Node) MarkAs(ctx context.Context, claim *seam.Claim, storedID string) (seam.MarkResult, error) {
+// MarkAs is Mark for a claim that is stored under another id than its own. For
+// awaited, see [Node.runAfterForget].
+func (n *Node) MarkAs(ctx context.Context, claim *seam.Claim, storedID string, awaited func() bool) (seam.MarkResult, error) {
 	name, seen := claim.Name, n.marks.get(claim.Name)
 	keys := []any{n.layout.prefix + name, n.layout.keyOf(n.layout.queueKind, name), n.layout.keyOf(markKind, name)}
-	c := n.jobCall(ctx, n.sharedSlot(name), keys, "mark", storedID, claim.Tick, seen.tick, seen.epoch)
-	answer, err := n.run(ctx, confirmed, c)
-	if err != nil {
+	c, answer, err := n.runAfterForget(ctx, awaited, func(forgotten int64) *call {
+		return n.jobCall(ctx, n.sharedSlot(name), keys, "mark", storedID, claim.Tick, seen.tick, seen.epoch, forgotten)
+	})
+	switch {
+	case err != nil:
 		return 0, err
+	case answer < 0:
+		return seam.NotHeld, nil
 	}
 	result, known := markResults[answer]
 	if !known {
@@ -45,6 +50,19 @@ func (n *Node) MarkAs(ctx context.Context, claim *seam.Claim, storedID string) (
 
 // markResults translates the answers of jobs.lua.
 var markResults = map[int64]seam.MarkResult{1: seam.Marked, 2: seam.Passed, 3: seam.NotHeld, 4: seam.InDoubt}
+
+// runAfterForget makes a write that could bring a forgotten job back. A Redlock node that has
+// lately forgotten any job refuses it with the time of that, negated; see jobs.lua. The write is
+// then repeated with this time, but only if awaited reports that its caller still waits for
+// it, since a write that has returned may be older than the forget. Otherwise the answer is negative.
+func (n *Node) runAfterForget(ctx context.Context, awaited func() bool, write func(forgotten int64) *call) (c *call, answer int64, err error) {
+	for {
+		c = write(-answer)
+		if answer, err = n.run(ctx, confirmed, c); err != nil || answer >= 0 || !awaited() {
+			return c, answer, err
+		}
+	}
+}
 
 // Forget implements [seam.Driver].
 func (n *Node) Forget(ctx context.Context, name string) error {

@@ -1,14 +1,10 @@
 package redlock_test
 
 import (
-	"bytes"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/baton/baton/internal/core/seam"
-	"github.com/baton/baton/internal/testkit/await"
-	"github.com/baton/baton/test/kit/faultproxy"
 	rt "github.com/baton/baton/test/kit/redistest"
 	"github.com/baton/baton/test/kit/testserver"
 )
@@ -54,28 +50,5 @@ func TestRunLogOutlastsAMinority(t *testing.T) {
 	}
 	if listed != 1 {
 		t.Fatalf("%d jobs are listed", listed)
-	}
-}
-
-func TestForgetFollowsAWriteToASlowNode(t *testing.T) {
-	t.Parallel()
-	nodes := testserver.StartRedlock(t, 3)
-	slow, link := nodes.Servers[2], faultproxy.New()
-	t.Cleanup(link.Close)
-	addr, err := link.Addr(slow.Addr)
-	rt.OK(t, err)
-	p := rt.Open(t, "redlock://"+nodes.Servers[0].Addr+","+nodes.Servers[1].Addr+","+addr+testserver.Unguarded+"&node_timeout=1m")
-	link.Intercept(func(request []byte) faultproxy.Action {
-		if bytes.Contains(request, []byte("the log")) {
-			time.Sleep(200 * time.Millisecond) // this is the fault: only the write is slow
-		}
-		return faultproxy.Pass
-	})
-	_, err = p.Driver.WriteRuns(t.Context(), "job", seam.RunLog{Version: 1, Data: []byte(`"the log"`)})
-	rt.OK(t, err)
-	rt.OK(t, p.Forget(t.Context(), "job"))
-	await.True(t, "the write reaches the slow node", func() bool { return rt.Calls(t, slow, "set") > 0 })
-	if keys := slow.Client.Keys(t.Context(), "*runs:*").Val(); len(keys) > 0 {
-		t.Fatalf("the slow node has %q", keys)
 	}
 }

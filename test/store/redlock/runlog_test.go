@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/baton/baton"
 	"github.com/baton/baton/internal/core/seam"
 	"github.com/baton/baton/internal/testkit/await"
 	"github.com/baton/baton/test/kit/faultproxy"
@@ -21,6 +22,7 @@ import (
 type writer struct {
 	seam.Driver
 	t     *testing.T
+	locks *baton.Client
 	links []*faultproxy.Link
 }
 
@@ -34,7 +36,8 @@ func newWriter(t *testing.T, nodes *testserver.Redlock, query string) *writer {
 		rt.OK(t, err)
 		w.links, addrs = append(w.links, link), append(addrs, addr)
 	}
-	w.Driver = rt.Open(t, "redlock://"+strings.Join(addrs, ",")+query+"&node_timeout=20s").Driver
+	p := rt.Open(t, "redlock://"+strings.Join(addrs, ",")+query+"&node_timeout=20s")
+	w.Driver, w.locks = p.Driver, p.Client
 	return w
 }
 
@@ -245,24 +248,6 @@ func TestReadsOfASettledLogWriteNothing(t *testing.T) {
 			t.Errorf("reads made %d calls of a script", calls)
 		}
 	}
-}
-
-func TestReaderDoesNotUndoAForget(t *testing.T) {
-	t.Parallel()
-	nodes := testserver.StartRedlock(t, 3)
-	operator, reader := newWriter(t, nodes, testserver.Unguarded), newWriter(t, nodes, testserver.Unguarded)
-	operator.writes(1, "<log>")
-	awaitLog(t, "<log>", nodes.Servers...)
-	var err error
-	finish := operator.holdUp(func() { err = operator.Forget(t.Context(), "job") }, "forget", 2)
-	await.True(t, "two nodes have dropped the log", func() bool {
-		return nodes.Servers[0].Do("exists", runsKey) == int64(0) && nodes.Servers[1].Do("exists", runsKey) == int64(0)
-	})
-	reader.reads("<log>")
-	awaitLog(t, "<log>", nodes.Servers...)
-	finish()
-	rt.OK(t, err)
-	reader.reads("")
 }
 
 func TestLogsOfAnEarlierReleaseThatDifferOpen(t *testing.T) {

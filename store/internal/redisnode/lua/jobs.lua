@@ -35,8 +35,27 @@ local function inDoubt(tick, seenTick, seenEpoch)
   return tonumber(range[1]) < tick and tick <= tonumber(range[2]) or tick <= seenTick and seenEpoch ~= epoch
 end
 
+-- A Redlock write returns at a majority, so its copy for a slow node can arrive after a
+-- later forget. The field "forgotten" of the record has the time of the node's last forget,
+-- in microseconds. For this long afterwards, a write that does not give that time is refused.
+local LATEST_ARRIVAL = 10000000
+
+-- Returns the answer to a write that may be older than the last forget, which is the time
+-- of that forget with a minus sign. Returns nil if the write may go on.
+local function refusalAfterForget(givenTime)
+  local time = REDLOCK and tonumber(call('HGET', record, 'forgotten') or '')
+  if time and time ~= tonumber(givenTime) then
+    readClock()
+    return micros < time + LATEST_ARRIVAL and -time or nil
+  end
+end
+
 -- Moves the mark up to a tick while the claim holds. KEYS: lock, queue and mark.
-function jobs.mark(id, tick, seenTick, seenEpoch)
+function jobs.mark(id, tick, seenTick, seenEpoch, forgotten)
+  local refusal = refusalAfterForget(forgotten)
+  if refusal then
+    return refusal
+  end
   local key, wanted = KEYS[6], markOf(id, tick)
   local mark, at = readMark(key)
   if mark ~= wanted then
@@ -79,7 +98,11 @@ end
 -- whose fields ballot.go describes. A "baton1" log counts as accepted before any ballot.
 
 -- Promises a ballot if it is the highest yet. Answers 1 if it did, and the log. KEYS: the log.
-function jobs.promise(ballot)
+function jobs.promise(ballot, forgotten)
+  local refusal = refusalAfterForget(forgotten)
+  if refusal then
+    return refusal
+  end
   local log = read(KEYS[4])
   local promised, rest = match(log, '^baton2 (%d+) (%d+ %d+ %S* %d+ .*)')
   if not promised then
@@ -106,6 +129,10 @@ end
 -- Answers how many keys there were. KEYS: the mark and the run log.
 function jobs.forget()
   call('HDEL', record, 'job ' .. KEYS[4], 'job ' .. KEYS[5])
+  if REDLOCK then
+    readClock()
+    call('HSET', record, 'forgotten', digits(micros))
+  end
   return call('DEL', KEYS[4], KEYS[5])
 end
 
