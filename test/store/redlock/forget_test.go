@@ -79,17 +79,19 @@ func TestLateWriteIsTakenLongAfterAForget(t *testing.T) {
 	t.Parallel()
 	nodes := testserver.StartRedlock(t, 3)
 	runner, slow := newWriter(t, nodes, testserver.Unguarded), nodes.Servers[2]
-	rt.OK(t, runner.Forget(t.Context(), "job"))
+	runner.writes(1, "<first>") // the first write of a job waits for every node
+	awaitLog(t, "<first>", nodes.Servers...)
+	rt.OK(t, runner.Forget(t.Context(), "other"))
 	record := slow.Client.Keys(t.Context(), "*epoch*").Val()[0]
 	slow.Do("hincrby", record, "forgotten", -time.Minute.Microseconds())
 	written := make(chan error, 1)
 	finish := runner.holdUp(func() {
-		_, err := runner.write(1, "<log>")
+		_, err := runner.write(2, "<second>")
 		written <- err
 	}, "\r\npromise\r\n", 2)
 	rt.OK(t, <-written)
 	finish()
-	awaitLog(t, "<log>", slow)
+	awaitLog(t, "<second>", slow)
 }
 
 func TestJobRunsAgainAtOnceAfterAForget(t *testing.T) {
