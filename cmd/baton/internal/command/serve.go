@@ -85,9 +85,14 @@ func (a *app) serveUntilSignal(ctx context.Context, address string, config gatew
 		return err
 	}
 	defer listener.Close()
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	signalled, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // so that a second signal kills the process
+	ctx, drain := context.WithCancel(ctx)
+	defer drain()
+	context.AfterFunc(signalled, func() {
+		stop() // first, so that any signal during the drain kills the process
+		drain()
+	})
 	err = a.serve(ctx, storeURL, listener, config, func(url string) { fmt.Fprintln(a.stdout, url) })
 	if errors.Is(err, gateway.ErrHoldersRemain) {
 		a.say("%v", err)
