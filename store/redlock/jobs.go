@@ -57,8 +57,8 @@ func (d *driver) markResult(results []seam.MarkResult) seam.MarkResult {
 	return 0
 }
 
-// askToWrite is [ask] for a call that writes a job, which Close waits for. The call's
-// argument awaited reports whether askToWrite has yet to return.
+// askToWrite is [ask] for a call that writes a job. Close waits for such calls. Each
+// gets the function awaited, which reports true until askToWrite has returned.
 func askToWrite[T any](ctx context.Context, d *driver, enough int,
 	call func(ctx context.Context, node int, awaited func() bool) (T, error), decided func(answers[T]) bool,
 ) answers[T] {

@@ -13,8 +13,8 @@ import (
 // that, and settle.go does the reading and writing.
 
 // Besides the fields of [epochRecord], the hash has copies of claims and a list of
-// jobs, in fields that start with these. claims.lua and jobs.lua describe them, and
-// the field in which a Redlock node has the time of its last forget.
+// jobs, in fields that start with these. claims.lua and jobs.lua describe them.
+// On a Redlock node the hash also has the field "forgotten"; see jobs.lua.
 const claimField, jobField = "claim ", "job "
 
 // epochRecord is the record of an epoch. Times are Unix ms by the server's clock.

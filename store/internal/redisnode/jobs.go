@@ -51,10 +51,12 @@ func (n *Node) MarkAs(ctx context.Context, claim *seam.Claim, storedID string, a
 // markResults translates the answers of jobs.lua.
 var markResults = map[int64]seam.MarkResult{1: seam.Marked, 2: seam.Passed, 3: seam.NotHeld, 4: seam.InDoubt}
 
-// runAfterForget makes a write that could bring a forgotten job back. A Redlock node that has
-// lately forgotten any job refuses it with the time of that, negated; see jobs.lua. The write is
-// then repeated with this time, but only if awaited reports that its caller still waits for
-// it, since a write that has returned may be older than the forget. Otherwise the answer is negative.
+// runAfterForget makes a write that could bring a forgotten job back.
+//
+// Just after a Forget, a Redlock node refuses such a write, and answers with the time of the
+// Forget as a negative number; see jobs.lua. If awaited reports that the caller still waits,
+// the write is sent again with that time, which the node accepts. Otherwise the write may be
+// older than the Forget, so it is dropped and the negative answer is returned.
 func (n *Node) runAfterForget(ctx context.Context, awaited func() bool, write func(forgotten int64) *call) (c *call, answer int64, err error) {
 	for {
 		c = write(-answer)

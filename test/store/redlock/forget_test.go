@@ -24,6 +24,19 @@ func (w *writer) expectNoKeys(nodes *testserver.Redlock, pattern string) {
 	}
 }
 
+// writeAheadOfLastNode returns once a write has succeeded without the last node. Its request
+// for one phase, "promise" or "accept", reaches that node only when finish is called.
+func (w *writer) writeAheadOfLastNode(version int64, data, phase string) (finish func()) {
+	w.t.Helper()
+	written := make(chan error, 1)
+	finish = w.holdUp(func() {
+		_, err := w.write(version, data)
+		written <- err
+	}, "\r\n"+phase+"\r\n", len(w.links)-1)
+	rt.OK(w.t, <-written)
+	return finish
+}
+
 func TestLogThatIsLateForANodeDoesNotUndoAForget(t *testing.T) {
 	t.Parallel()
 	for _, late := range []string{"promise", "accept"} {
@@ -37,12 +50,7 @@ func TestLogThatIsLateForANodeDoesNotUndoAForget(t *testing.T) {
 				}
 				runner.writes(1, "<first>")
 				awaitLog(t, "<first>", nodes.Servers...)
-				written := make(chan error, 1)
-				finish := runner.holdUp(func() {
-					_, err := runner.write(2, "<second>")
-					written <- err
-				}, "\r\n"+late+"\r\n", 2)
-				rt.OK(t, <-written)
+				finish := runner.writeAheadOfLastNode(2, "<second>", late)
 				rt.OK(t, operator.Forget(t.Context(), "job"))
 				finish()
 				runner.expectNoKeys(nodes, "*runs:*")
@@ -84,12 +92,7 @@ func TestLateWriteIsTakenLongAfterAForget(t *testing.T) {
 	rt.OK(t, runner.Forget(t.Context(), "other"))
 	record := slow.Client.Keys(t.Context(), "*epoch*").Val()[0]
 	slow.Do("hincrby", record, "forgotten", -time.Minute.Microseconds())
-	written := make(chan error, 1)
-	finish := runner.holdUp(func() {
-		_, err := runner.write(2, "<second>")
-		written <- err
-	}, "\r\npromise\r\n", 2)
-	rt.OK(t, <-written)
+	finish := runner.writeAheadOfLastNode(2, "<second>", "promise")
 	finish()
 	awaitLog(t, "<second>", slow)
 }

@@ -54,7 +54,7 @@ func TestStartOfARunIsRecordedOnASlowStore(t *testing.T) {
 	withTwoGateways(t, func(f *fixture, a, b *node) {
 		c := f.caller("one", aTick+`, "ttl_ms": 30000`)
 		c.ask(a, granted)
-		// The first write of the record fails, and later than the second that a run waits for it.
+		// A run waits one second for its record. The first write fails only after that.
 		b.faults.DelayReplies(1100 * time.Millisecond)
 		var dropped atomic.Bool
 		b.faults.Intercept(func(op seam.Op, _ *seam.Claim) faultdriver.Action {
